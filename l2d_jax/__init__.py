@@ -1,0 +1,76 @@
+"""Learning to defer in JAX. The names here are the public API, and each is imported on first use."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from l2d_jax.cli.config import base_config, load_config, run
+    from l2d_jax.data.layout import Layout
+    from l2d_jax.data.tfds import export_tfds
+    from l2d_jax.data.writing import write_table
+    from l2d_jax.deferral import losses
+    from l2d_jax.deferral.registry import register_loss
+    from l2d_jax.errors import L2DError
+    from l2d_jax.report.evaluation import write_report
+    from l2d_jax.team.checking import check
+    from l2d_jax.team.evaluation import evaluate
+    from l2d_jax.team.fitting import fit
+    from l2d_jax.team.imputation import impute
+    from l2d_jax.team.model import Model
+    from l2d_jax.team.onboarding import onboard
+    from l2d_jax.team.routes import route
+    from l2d_jax.team.storage import load_model, save_model
+    from l2d_jax.team.suggestions import suggest
+
+__all__ = [
+    "L2DError",
+    "Layout",
+    "Model",
+    "base_config",
+    "check",
+    "evaluate",
+    "export_tfds",
+    "fit",
+    "impute",
+    "load_config",
+    "load_model",
+    "losses",
+    "onboard",
+    "register_loss",
+    "route",
+    "run",
+    "save_model",
+    "suggest",
+    "write_report",
+    "write_table",
+]
+
+_MODULES = {
+    "L2DError": "errors",
+    "Layout": "data.layout",
+    "Model": "team.model",
+    "base_config": "cli.config",
+    "check": "team.checking",
+    "evaluate": "team.evaluation",
+    "export_tfds": "data.tfds",
+    "fit": "team.fitting",
+    "impute": "team.imputation",
+    "load_config": "cli.config",
+    "load_model": "team.storage",
+    "onboard": "team.onboarding",
+    "register_loss": "deferral.registry",
+    "route": "team.routes",
+    "run": "cli.config",
+    "save_model": "team.storage",
+    "suggest": "team.suggestions",
+    "write_report": "report.evaluation",
+    "write_table": "data.writing",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "losses":
+        return importlib.import_module("l2d_jax.deferral.losses")
+    if name not in _MODULES:
+        raise AttributeError(f"module 'l2d_jax' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"l2d_jax.{_MODULES[name]}"), name)

@@ -1,0 +1,3 @@
+from l2d_jax.cli.main import main
+
+main()

@@ -1,0 +1,48 @@
+import functools
+import gc
+import http.server
+import logging
+import threading
+
+import jax
+import pytest
+
+from l2d_jax.training.compilation import cache_compilations
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    """Keeps the tests, and the processes that they start, off the user's cache."""
+    folder = tmp_path_factory.mktemp("cache")
+    cache_compilations(folder / "compiled")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("L2D_CACHE_DIR", str(folder))
+        # Compiling takes most of the suite's time, and its programs are too small to gain from optimising.
+        for name, value in {
+            "jax_disable_most_optimizations": True,
+            "jax_traceback_in_locations_limit": 0,
+        }.items():
+            patch.setenv(name.upper(), str(value))
+            jax.config.update(name, value)
+        gc.set_threshold(100_000)  # tracing makes many objects, and collecting them often is slow
+        yield
+
+
+@pytest.fixture(autouse=True)
+def no_stale_handler():
+    """`main` logs to the standard error of its test, which is closed afterwards."""
+    yield
+    logging.getLogger("l2d_jax").handlers.clear()
+
+
+@pytest.fixture
+def server(tmp_path, monkeypatch):
+    """A folder, and the loopback URL that serves it."""
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    folder = tmp_path / "served"
+    folder.mkdir()
+    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=folder)
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as httpd:
+        threading.Thread(target=httpd.serve_forever, kwargs={"poll_interval": 0.01}, daemon=True).start()
+        yield folder, f"http://127.0.0.1:{httpd.server_port}"
+        httpd.shutdown()
