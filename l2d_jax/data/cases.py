@@ -1,0 +1,43 @@
+"""Cases as the predictors and the deferral methods see them."""
+
+import dataclasses
+from typing import Any
+
+import jax
+from flax import struct
+
+Array = Any  # NumPy on the host, JAX inside a step
+
+
+@struct.dataclass
+class Cases:
+    """Attributes:
+    features: [case, feature], the embedding.
+    log_probs: [case, class], from the classifier trained alone.
+    labels: [case], or None wherever they must stay hidden.
+    covariates: [case, column], standardised, if there are any.
+    images: uint8 [case, height, width, channel], for whatever trains on them. They stay on the host.
+    """
+
+    features: Array
+    log_probs: Array
+    labels: Array = None
+    covariates: Array = None
+    images: Array = None
+
+    @property
+    def classes(self) -> int:
+        return self.log_probs.shape[-1]
+
+    def at(self, rows: Any) -> "Cases":
+        return jax.tree.map(lambda array: array[rows], self)
+
+    def on_device(self) -> "Cases":
+        """For cases that many runs will score, so that they are copied once."""
+        return dataclasses.replace(jax.device_put(self.without_images()), images=self.images)
+
+    def without_images(self) -> "Cases":
+        return dataclasses.replace(self, images=None)
+
+    def unlabelled(self) -> "Cases":
+        return dataclasses.replace(self, labels=None)

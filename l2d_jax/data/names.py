@@ -1,0 +1,41 @@
+"""Ids and class names are text. An exact match comes first, and then one that ignores case and spacing."""
+
+import re
+import unicodedata
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import pandas as pd
+
+Key = Callable[[str], str]
+
+FORMULA_STARTS = "=+-@\t\r"  # a spreadsheet runs a cell that starts so, unless an apostrophe comes first
+MISSING = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "null", "none"})  # folded
+
+
+def fold(name: str) -> str:
+    folded = " ".join(unicodedata.normalize("NFC", name).casefold().split())
+    return folded[1:] if len(folded) > 1 and folded[0] == "'" and folded[1] in FORMULA_STARTS else folded
+
+
+def class_key(name: str) -> str:
+    """Also takes 3.0 for 3, as a column with gaps is often saved."""
+    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", fold(name))
+
+
+def match(values: Sequence[str] | pd.Series, known: Sequence[str] | pd.Index, key: Key = fold) -> np.ndarray:
+    """Each value's position among the known names, or -1."""
+    codes, spellings = pd.factorize(pd.Series(values, dtype="str"))
+    known = pd.Index(known, dtype="str")
+    found = known.get_indexer(spellings)
+    if (found < 0).any():
+        keys = pd.Series(map(key, known), dtype="str").drop_duplicates(keep=False)
+        loose = pd.Index(keys).get_indexer([key(spelling) for spelling in spellings[found < 0]])
+        found[found < 0] = np.append(keys.index, -1)[loose]
+    return found.astype(np.int32)[codes]
+
+
+def distinct(values: Sequence[str] | pd.Series, key: Key = fold) -> list[str]:
+    """The sorted names among the values, each in its commonest spelling."""
+    counts = pd.Series(values, dtype="str").value_counts().sort_index().sort_values(kind="stable")
+    return sorted({key(spelling): spelling for spelling in counts.index}.values())
