@@ -1,0 +1,130 @@
+"""Hugging Face safetensors, by name or from a folder, as Flax variables."""
+
+import contextlib
+import functools
+import re
+from pathlib import Path
+from typing import Any
+
+import flax.linen as nn
+import huggingface_hub
+import jax
+import jax.numpy as jnp
+import numpy as np
+import safetensors.numpy
+from flax import traverse_util
+
+from l2d_jax.errors import L2DError, require
+from l2d_jax.networks.dinov2 import DINOv2
+from l2d_jax.networks.efficientnet import EfficientNet
+from l2d_jax.networks.resnet import ResNet
+from l2d_jax.networks.wide_resnet import WideResNet
+
+SHORT_NAMES = {
+    "resnet18": "timm/resnet18.a1_in1k",
+    "resnet50": "timm/resnet50.a1_in1k",
+    "efficientnet_b1": "timm/efficientnet_b1.ft_in1k",
+    "dinov2_small": "facebook/dinov2-small",
+    "dinov2_base": "facebook/dinov2-base",
+}
+WEIGHTS_FILE = "model.safetensors"
+IMAGENET_MEAN = np.array([0.485, 0.456, 0.406], np.float32)
+IMAGENET_DEVIATION = np.array([0.229, 0.224, 0.225], np.float32)
+
+# Rewrites, in order, from a checkpoint's tensor names to our modules' paths.
+_RENAMES = (
+    (r"^(dinov2\.|module\.)?(embeddings\.(patch_embeddings\.)?|encoder\.)?", ""),
+    (r"attention\.attention\.|mlp\.|\.lambda1", ""),
+    (r"attention\.output\.dense", "output"),
+    (r"\.(\d+)", r"_\1"),
+    (r"running_", ""),
+)
+_UNUSED = re.compile(r"^(module\.)?(fc|classifier)\.|mask_token|num_batches_tracked")
+
+
+def load_network(name: str, seed: int = 0) -> tuple[nn.Module, dict[str, Any]]:
+    """A pretrained network, or for `wrn-DEPTH-WIDENING` a WideResNet with random weights."""
+    if not (match := re.fullmatch(r"wrn-(\d+)-([1-9]\d*)", name)):
+        return load_pretrained(name)
+    depth, widening = map(int, match.groups())
+    require(depth % 6 == 4 and depth > 4, f"A WideResNet's depth is 10, 16, 22, 28 and so on, unlike {name}.")
+    network = WideResNet(depth, widening)
+    return network, jax.device_get(_initialised(network, seed))
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _initialised(network: nn.Module, seed: int) -> Any:
+    return network.init(jax.random.key(seed), jnp.zeros((1, 56, 56, 3)))
+
+
+def load_pretrained(name: str) -> tuple[nn.Module, dict[str, Any]]:
+    """The network and its variables for a short name, a Hugging Face name, a folder or a file."""
+    require("tf_efficientnet" not in name, f"{name} pads as TensorFlow does. Use weights without tf_.")
+    path = _find_weights(name)
+    try:
+        tensors = safetensors.numpy.load_file(path)
+    except (OSError, TypeError, safetensors.SafetensorError) as error:
+        raise L2DError(f"{path} is not a readable safetensors file: {error}") from error
+    variables = _as_variables(tensors)
+    network = _network_for(variables.get("params", {}))
+    require(
+        network is not None
+        and _shapes(variables) == _shapes(jax.eval_shape(lambda: _initialised(network, 0))),
+        f"{path} holds neither timm's ResNet or EfficientNet nor transformers' DINOv2.",
+    )
+    assert network is not None
+    return network, variables
+
+
+def _find_weights(name: str) -> Path:
+    local = Path(name).expanduser()
+    if name not in SHORT_NAMES and local.exists():
+        return local / WEIGHTS_FILE if local.is_dir() else local
+    require(
+        name in SHORT_NAMES or re.fullmatch(r"\w[\w.-]*/[\w.-]+", name),
+        f"The encoder {name!r} is not a folder, a Hugging Face name or one of: {', '.join(SHORT_NAMES)}.",
+    )
+    repository = SHORT_NAMES.get(name, name)
+    try:
+        return Path(huggingface_hub.hf_hub_download(repository, WEIGHTS_FILE))
+    except (OSError, ValueError) as error:
+        raise L2DError(
+            f"Could not get {WEIGHTS_FILE} of {repository} from Hugging Face ({type(error).__name__}). "
+            "Check the name, or give a folder that holds the file."
+        ) from error
+
+
+def _as_variables(tensors: dict[str, np.ndarray]) -> dict[str, Any]:
+    flat = {}
+    for name, tensor in tensors.items():
+        if _UNUSED.search(name):
+            continue
+        collection = "batch_stats" if "running_" in name else "params"
+        for pattern, replacement in _RENAMES:
+            name = re.sub(pattern, replacement, name)
+        *path, leaf = name.split(".")
+        if leaf == "weight":
+            leaf = "scale" if tensor.ndim == 1 else "kernel"
+            tensor = tensor.transpose(2, 3, 1, 0) if tensor.ndim == 4 else tensor.T
+        flat[collection, *path, leaf] = np.ascontiguousarray(tensor, np.float32)
+    return traverse_util.unflatten_dict(flat)
+
+
+def _network_for(params: dict[str, Any]) -> nn.Module | None:
+    def count(prefix: str) -> int:
+        return sum(name.startswith(prefix) for name in params)
+
+    if "position_embeddings" in params:
+        _, tokens, width = params["position_embeddings"].shape
+        return DINOv2(width, count("layer_"), tokens - 1)
+    if "kernel" in params.get("conv1", {}) and "layer1_0" in params:
+        depths = tuple(count(f"layer{stage}_") for stage in range(1, 5))
+        return ResNet(depths, "conv3" in params["layer1_0"], params["conv1"]["kernel"].shape[-1])
+    if "conv_stem" in params:
+        with contextlib.suppress(KeyError):  # a relative, such as MobileNet
+            return EfficientNet.fitting(params)
+    return None
+
+
+def _shapes(variables: Any) -> Any:
+    return jax.tree.map(np.shape, variables)
