@@ -1,0 +1,93 @@
+"""Orbax checkpoints, addressed by run so that they resume under any chunking or device count."""
+
+import shutil
+from collections.abc import Collection, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+import orbax.checkpoint as ocp
+
+from l2d_jax.errors import L2DError, require
+from l2d_jax.files import digest
+
+FORMAT_VERSION = 1
+_FINISHED = "*-" + "[0-9]" * 9  # Orbax writes under a longer name, and renames when all is on disk
+
+
+class Saved(NamedTuple):
+    step: int
+    leaves: list[np.ndarray]
+
+
+def save_arrays(path: Path, arrays: dict[str, np.ndarray], about: dict[str, Any] | None = None) -> None:
+    _orbax().save(path.resolve(), arrays, custom_metadata=about)
+
+
+def load_arrays(path: Path) -> dict[str, np.ndarray]:
+    tree = _orbax().metadata(path.resolve()).item_metadata.tree
+    return _orbax().restore(
+        path.resolve(), {key: np.empty(leaf.shape, leaf.dtype) for key, leaf in tree.items()}
+    )
+
+
+def _orbax() -> ocp.Checkpointer:
+    # Each host reads and writes by itself, without waiting for the others.
+    host = jax.process_index()
+    alone = ocp.options.MultiprocessingOptions(primary_host=host, active_processes={host})
+    return ocp.Checkpointer(
+        ocp.StandardCheckpointHandler(multiprocessing_options=alone), multiprocessing_options=alone
+    )
+
+
+class Checkpoints:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder.resolve()
+
+    def save(self, names: Sequence[str], step: int, leaves: Sequence[np.ndarray]) -> None:
+        """Stores arrays with a first axis over `names`, and then drops these runs' earlier checkpoint."""
+        chunk = digest(*names)
+        path = self._folder / f"{chunk}-{step:09d}"
+        about = {"format_version": FORMAT_VERSION, "runs": list(names), "step": step}
+        try:
+            save_arrays(path, {str(position): leaf for position, leaf in enumerate(leaves)}, about)
+        except (OSError, ValueError) as error:  # TensorStore reports a full disk as a ValueError
+            for unfinished in self._folder.glob(f"{path.name}?*"):
+                shutil.rmtree(unfinished, ignore_errors=True)
+            raise L2DError(
+                f"The checkpoint {path} cannot be written. Is the disk full? Any earlier one is whole: "
+                "make room, and run the same command again."
+            ) from error
+        for earlier in set(self._folder.glob(f"{chunk}-*")) - {path}:
+            # Renamed first, so that an interrupted deletion leaves nothing that looks finished.
+            shutil.rmtree(earlier.rename(earlier.with_name(f"{earlier.name}.old")))
+
+    def restore(self, names: Collection[str]) -> dict[str, Saved]:
+        """The furthest saved state of each of these runs that has one."""
+        found: dict[str, Saved] = {}
+        for path in sorted(self._folder.glob(_FINISHED), key=lambda path: path.name[-9:]):
+            try:
+                found.update(self._read(path, names))
+            except L2DError:
+                raise
+            except Exception as error:  # Orbax and TensorStore raise many kinds, bare Exception included
+                if not path.exists():  # another worker has just replaced its own
+                    continue
+                raise L2DError(
+                    f"The checkpoint {path} is damaged. Delete it to train its runs again."
+                ) from error
+        return found
+
+    def _read(self, path: Path, names: Collection[str]) -> dict[str, Saved]:
+        about = _orbax().metadata(path).custom_metadata
+        require(
+            about["format_version"] <= FORMAT_VERSION,
+            f"The checkpoint {path} has format {about['format_version']}. Upgrade l2d_jax to read it.",
+        )
+        wanted = {name: row for row, name in enumerate(about["runs"]) if name in names}
+        if not wanted:
+            return {}
+        stored = load_arrays(path)
+        leaves = [stored[str(position)] for position in range(len(stored))]
+        return {name: Saved(about["step"], [leaf[row] for leaf in leaves]) for name, row in wanted.items()}

@@ -1,0 +1,42 @@
+"""The optimiser and its schedule, as settings that a sweep can vary."""
+
+from typing import Literal
+
+import jax
+import jax.numpy as jnp
+import optax
+from flax import struct
+
+from l2d_jax.settings import static, traced
+
+
+@struct.dataclass
+class Optimizer:
+    """Attributes:
+    kind: AdamW, or SGD with Nesterov momentum and its weight decay added to the gradient.
+    schedule: "cosine" ends at zero; "fixmatch" is cos(7 pi t / 16 T).
+    average: above 0, the result is a debiased moving average of the weights with this decay.
+    """
+
+    steps: int = static(1000, 1)
+    learning_rate: float = traced(1e-3)
+    weight_decay: float = traced(0.0)
+    momentum: float = traced(0.9, 0.0, 0.9999)
+    kind: Literal["adamw", "sgd"] = static("adamw")
+    schedule: Literal["cosine", "fixmatch", "constant"] = static("cosine")
+    average: float = static(0.0, 0.0, 0.99999)
+
+    def rate(self, step: jax.Array) -> jax.Array:
+        angle = jnp.pi * step / self.steps
+        if self.schedule == "cosine":
+            return self.learning_rate * (1 + jnp.cos(angle)) / 2
+        if self.schedule == "fixmatch":
+            return self.learning_rate * jnp.cos(7 / 16 * angle)
+        return jnp.asarray(self.learning_rate)
+
+    def transformation(self) -> optax.GradientTransformation:
+        if self.kind == "adamw":
+            return optax.adamw(self.rate, b1=self.momentum, weight_decay=self.weight_decay)
+        return optax.chain(
+            optax.add_decayed_weights(self.weight_decay), optax.sgd(self.rate, self.momentum, nesterov=True)
+        )

@@ -1,0 +1,75 @@
+"""Data parallelism: the devices of one host, or of several, share each batch of one run.
+
+Only the backbone's pass is split. Its features are gathered, and every device computes the loss on the whole
+batch, so losses that relate cases to each other give the same result as on one device.
+"""
+
+import contextvars
+from collections.abc import Callable
+from typing import Any
+
+import jax
+
+from l2d_jax.errors import require
+
+_AXIS = "batch"
+_axis: contextvars.ContextVar[str | None] = contextvars.ContextVar("axis", default=None)
+
+
+def join_hosts(coordinator: str | None, host: int | None, hosts: int | None) -> None:
+    """Before any other use of JAX. Without a coordinator, Slurm or the TPU runtime says who takes part."""
+    if coordinator is None:
+        jax.distributed.initialize()
+    else:
+        jax.distributed.initialize(
+            coordinator,
+            hosts,
+            host,
+            cluster_detection_method="deactivate",
+            coordinator_bind_address=coordinator,
+        )
+
+
+def is_primary() -> bool:
+    """Whether this is the one host that writes."""
+    return jax.process_index() == 0
+
+
+def sharing_batches(
+    step: Callable[..., Any], in_axes: tuple[int | None, ...], devices: int, **options: Any
+) -> Callable[..., Any]:
+    """`pmap` over so many devices, or over all those of all hosts, each with a copy of the same run."""
+
+    def traced(*arguments: Any) -> Any:
+        token = _axis.set(_AXIS)
+        try:
+            return step(*arguments)
+        finally:
+            _axis.reset(token)
+
+    chosen = jax.local_devices()[:devices] if jax.process_count() == 1 else None
+    return jax.pmap(traced, _AXIS, in_axes=in_axes, devices=chosen, **options)
+
+
+def axis() -> str | None:
+    """For BatchNorm, while a step is traced."""
+    return _axis.get()
+
+
+def own_part(array: jax.Array) -> jax.Array:
+    if axis() is None:
+        return array
+    devices = jax.lax.axis_size(_AXIS)
+    require(
+        len(array) % devices == 0,
+        f"A batch of {len(array)} images cannot be shared by {devices} devices. Change its size.",
+    )
+    return array.reshape(devices, -1, *array.shape[1:])[jax.lax.axis_index(_AXIS)]
+
+
+def gathered(array: jax.Array) -> jax.Array:
+    return array if axis() is None else jax.lax.all_gather(array, _AXIS, tiled=True)
+
+
+def averaged(gradients: Any) -> Any:
+    return gradients if axis() is None else jax.lax.pmean(gradients, _AXIS)

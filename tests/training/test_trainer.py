@@ -1,0 +1,207 @@
+import dataclasses
+import json
+import logging
+import signal
+import subprocess
+
+import flax.linen as nn
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from flax import struct
+
+from l2d_jax.errors import L2DError
+from l2d_jax.training.monitor import ProgressMonitor
+from l2d_jax.training.optimizer import Optimizer
+from l2d_jax.training.task import Outcome, Run, Streamed
+from l2d_jax.training.trainer import Engine, Trainer
+from tests.samples import assert_same, python
+from tests.training.toy import SOURCE, TRACES, X, run, sweep
+
+
+class Interrupt:
+    """A monitor that stops the training after so many reports."""
+
+    def __init__(self, reports):
+        self.reports = reports
+
+    def start(self, *_): ...
+
+    def stop(self): ...
+
+    def report(self, *_):
+        self.reports -= 1
+        if self.reports < 0:
+            raise KeyboardInterrupt
+
+
+def interrupted(folder, runs, source=SOURCE):
+    trainer = Trainer(Engine(log_steps=10, checkpoint_seconds=0), folder, Interrupt(2))
+    with pytest.raises(KeyboardInterrupt):
+        trainer.train("toy", runs, source)
+    return dataclasses.replace(trainer, monitor=None)
+
+
+def test_it_finds_the_ridge_solution_and_carries_state():
+    ridge = run(steps=2000, rate=0.01, weight_decay=0.5)
+    [(params, state)] = Trainer().train("toy", [ridge], SOURCE)
+    exact = np.linalg.solve(X.T @ X / len(X) + 0.5 * np.eye(3), X.T @ ridge.inputs / len(X))
+    np.testing.assert_allclose(params, exact, atol=0.03)
+    assert state == 2000
+
+
+def test_the_average_of_weights_that_never_move_is_those_weights():
+    plain, averaged = (Trainer().train("toy", [run(rate=0.0, average=a)], SOURCE)[0] for a in (0.0, 0.999))
+    np.testing.assert_allclose(averaged.params, plain.params, rtol=1e-3)
+
+
+def test_the_fixmatch_schedule():
+    optimizer = Optimizer(steps=70, learning_rate=2.0, schedule="fixmatch")
+    np.testing.assert_allclose(optimizer.rate(jnp.array([0, 40])), [2, 2 * np.cos(np.pi / 4)], rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "engine", [Engine(), Engine(memory_mb=0.01), Engine(stack_seeds="always"), Engine(loop="python")], ids=str
+)
+def test_a_run_inside_a_sweep_equals_the_same_run_alone(engine):
+    together = Trainer(engine).train("toy", sweep(), SOURCE)
+    assert_same(together, [Trainer().train("toy", [one], SOURCE)[0] for one in sweep()], atol=1e-5)
+    assert len({tuple(result.params) for result in together}) == len(together)
+
+
+def test_other_seeds_numbers_and_a_short_last_chunk_compile_nothing_new():
+    Trainer().train("toy", [run(0, slope) for slope in range(3)], SOURCE)
+    before = len(TRACES)
+    Trainer().train("toy", [run(seed, slope, 0.02) for seed in (5, 6) for slope in range(3)][:-1], SOURCE)
+    assert len(TRACES) == before
+
+
+def test_an_interrupted_sweep_resumes_to_the_same_bits_and_says_from_where(tmp_path, caplog, monkeypatch):
+    monkeypatch.setattr(logging.getLogger("l2d_jax"), "propagate", True)
+    trainer = interrupted(tmp_path, sweep())
+    with caplog.at_level(logging.INFO, "l2d_jax"):
+        resumed = trainer.train("toy", sweep(), SOURCE)
+    assert "Resuming toy: 6 of 18 runs from step 20" in caplog.text
+    assert_same(resumed, Trainer(trainer.engine).train("toy", sweep(), SOURCE))
+    finished = dataclasses.replace(trainer, monitor=Interrupt(0))
+    assert_same(finished.train("toy", sweep(), SOURCE), resumed)
+
+
+def test_four_devices_equal_one_and_their_checkpoint_resumes_on_one(tmp_path):
+    script = f"""
+import jax, numpy as np, pathlib
+from tests.training.test_trainer import *
+assert jax.local_device_count() == 4
+cases = [(sweep(), Engine()), (sweep(), Engine(stack_seeds="always")), (sweep()[:6], Engine())]
+params = [[r.params for r in Trainer(engine).train("toy", runs, SOURCE)] for runs, engine in cases]
+np.savez({str(tmp_path / "four")!r}, *params)
+interrupted(pathlib.Path({str(tmp_path)!r}), sweep())
+"""
+    assert python("-c", script, devices=4).wait() == 0
+    one = Trainer().train("toy", sweep(), SOURCE)
+    for four in np.load(tmp_path / "four.npz").values():
+        np.testing.assert_allclose(four, [result.params for result in one[: len(four)]], atol=1e-5)
+    assert list((tmp_path / "toy").glob("*-000000020"))
+    assert_same(Trainer(folder=tmp_path).train("toy", sweep(), SOURCE), one, atol=1e-5)
+
+
+class Convolutional(nn.Module):
+    @nn.compact
+    def __call__(self, images):
+        return nn.Conv(2, (3, 3))(nn.BatchNorm(use_running_average=False, momentum=0.5)(images)).mean()
+
+
+@struct.dataclass
+class ReachOne:
+    optimizer: Optimizer = Optimizer(steps=40, learning_rate=0.02, momentum=0.0)
+
+    def init(self, step):
+        variables = Convolutional().init(step.key, step.batch)
+        return variables["params"], {"batch_stats": variables["batch_stats"]}
+
+    def loss(self, params, state, step):
+        output, state = Convolutional().apply({"params": params, **state}, step.batch, mutable="batch_stats")
+        return Outcome((output - 1) ** 2, state)
+
+
+def test_streamed_images_train_a_network_with_batch_statistics(tmp_path):
+    source = Streamed(
+        lambda seed, step: np.random.default_rng([seed, step]).normal(5 + seed, 1, (64, 4, 4, 1))
+    )
+    runs = [Run(str(seed), seed, ReachOne()) for seed in (0, 1)]
+    trained = interrupted(tmp_path, runs, source).train("toy", runs, source)
+    assert_same(trained, Trainer().train("toy", runs, source))
+    for seed, (params, state) in enumerate(trained):
+        np.testing.assert_allclose(state["batch_stats"]["BatchNorm_0"]["mean"], 5 + seed, atol=0.1)
+        assert params["Conv_0"]["bias"].min() > 0.1
+
+
+def test_a_loss_that_is_not_finite_stops_with_the_runs_name_and_saves_nothing(tmp_path):
+    with pytest.raises(L2DError, match=r"seed=0 slope=1.0 rate=1000000.0 .*finite"):
+        Trainer(folder=tmp_path).train("toy", [run(), run(rate=1e6)], SOURCE)
+    assert not list(tmp_path.glob("toy/*"))
+
+
+def test_newer_damaged_and_mismatched_checkpoints_are_refused(tmp_path):
+    trainer = Trainer(folder=tmp_path)
+    trainer.train("toy", [run()], SOURCE)
+    with pytest.raises(L2DError, match="another network"):
+        trainer.train("toy", [run(average=0.5)], SOURCE)
+    [metadata] = tmp_path.glob("toy/*/_CHECKPOINT_METADATA")
+    content = json.loads(metadata.read_text())
+    content["custom_metadata"]["format_version"] = 99
+    metadata.write_text(json.dumps(content))
+    with pytest.raises(L2DError, match="format 99"):
+        trainer.train("toy", [run()], SOURCE)
+    metadata.write_text("{")
+    with pytest.raises(L2DError, match="damaged"):
+        trainer.train("toy", [run()], SOURCE)
+
+
+def test_sigterm_saves_and_exits(tmp_path):
+    class Terminate(Interrupt):
+        def report(self, *_):
+            signal.raise_signal(signal.SIGTERM)
+
+    with pytest.raises(SystemExit, match="143"):
+        Trainer(Engine(log_steps=10), tmp_path, Terminate(0)).train("toy", [run()], SOURCE)
+    assert list(tmp_path.glob("toy/*-000000020")) and signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
+    assert_same(
+        *(Trainer(Engine(log_steps=10), own).train("toy", [run()], SOURCE) for own in (tmp_path, None))
+    )
+
+
+def test_a_full_disk_leaves_the_last_checkpoint_usable(tmp_path):
+    trainer = interrupted(tmp_path, [run()])
+    before = sorted(tmp_path.rglob("*"))
+    script = f"""
+import pathlib, resource
+from tests.training.test_trainer import *
+resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
+Trainer(folder=pathlib.Path({str(tmp_path)!r})).train("toy", [run()], SOURCE)
+"""
+    assert "Is the disk full?" in python("-B", "-c", script, stderr=subprocess.PIPE).communicate()[1]
+    assert sorted(tmp_path.rglob("*")) == before
+    assert_same(trainer.train("toy", [run()], SOURCE), Trainer(trainer.engine).train("toy", [run()], SOURCE))
+
+
+def test_the_monitor_shows_progress_and_writes_scalars(tmp_path, capsys):
+    Trainer(monitor=ProgressMonitor(tmp_path)).train("toy", [run()], SOURCE)
+    assert "toy: 100%" in capsys.readouterr().err
+    [events] = tmp_path.glob("toy/events.*")
+    assert b"loss/seed_0" in events.read_bytes() and b"norm/seed_0" in events.read_bytes()
+
+
+def test_training_imports_without_the_libraries_of_the_command_line():
+    absent = [
+        "ml_collections",
+        "pandas",
+        "sklearn",
+        "matplotlib",
+        "dm_pix",
+        "tensorboardX",
+        "pydantic",
+        "tqdm",
+    ]
+    script = f"import sys; sys.modules.update(dict.fromkeys({absent}))\n"
+    assert python("-c", script + "import l2d_jax.deferral.fitting, l2d_jax.expertise.learned").wait() == 0
