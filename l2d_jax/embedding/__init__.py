@@ -1,0 +1,1 @@
+"""From images to features: augmentation, the feature cache and the embedding model."""

@@ -1,0 +1,27 @@
+"""The settings of a network that is trained on images."""
+
+from typing import Literal
+
+from flax import struct
+
+from l2d_jax.settings import static
+from l2d_jax.training.optimizer import Optimizer
+
+Precision = Literal["auto", "float32", "bfloat16"]  # "auto" is bfloat16 on an accelerator
+
+
+@struct.dataclass
+class Backbone:
+    name: str = static("")  # wrn-DEPTH-WIDENING to start from scratch, or any pretrained encoder
+    size: int = static(32, 14, 1024)  # images are resized to this side first
+    precision: Precision = static("auto")
+
+
+@struct.dataclass
+class FineTuning:
+    """Of the whole encoder on the labels, before the embedding model."""
+
+    enabled: bool = static(False)
+    precision: Precision = static("auto")
+    batch_size: int = static(128, 1)
+    optimizer: Optimizer = Optimizer(steps=2000, learning_rate=8e-4, weight_decay=5e-4, kind="sgd")

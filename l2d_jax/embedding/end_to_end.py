@@ -1,0 +1,122 @@
+"""Trains a backbone under any head, on batches of images that are augmented on the device."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from flax import struct
+
+from l2d_jax.embedding.augment import VIEWS
+from l2d_jax.embedding.backbone import Backbone
+from l2d_jax.embedding.encoder import Encoder, EncoderSettings, prepared
+from l2d_jax.networks.convolution import Mode
+from l2d_jax.networks.heads import Head
+from l2d_jax.networks.pretrained import load_network
+from l2d_jax.randomness import generator
+from l2d_jax.settings import static
+from l2d_jax.training import parallel
+from l2d_jax.training.optimizer import Optimizer
+from l2d_jax.training.task import Outcome, Run, Step, Streamed, Task, Tree
+from l2d_jax.training.trainer import Trainer
+
+
+@struct.dataclass
+class EndToEnd:
+    """A batch is a named tuple whose `views` hold uint8 images. The head gets features in their place.
+
+    A view's name starts with its augmentation. The run's inputs are the head's, and the starting weights.
+    """
+
+    head: Task
+    backbone: Backbone
+    network: nn.Module = static(None)
+
+    @property
+    def optimizer(self) -> Optimizer:
+        return self.head.optimizer
+
+    def init(self, step: Step) -> tuple[Tree, Tree]:
+        statistics = dict(step.inputs[1])
+        weights = statistics.pop("params")
+        params, state = self.head.init(self._encoded(weights, statistics, step)[0])
+        return {"backbone": weights, "head": params}, {"backbone": statistics, "head": state}
+
+    def loss(self, params: Tree, state: Tree, step: Step) -> Outcome:
+        step, statistics = self._encoded(params["backbone"], state["backbone"], step)
+        outcome = self.head.loss(params["head"], state["head"], step)
+        return outcome._replace(state={"backbone": statistics, "head": outcome.state})
+
+    def _encoded(self, weights: Tree, statistics: Tree, step: Step) -> tuple[Step, Tree]:
+        key, *keys = jax.random.split(step.key, 1 + len(step.batch.views))
+        views = {
+            name: jax.vmap(VIEWS[name.split()[0]])(
+                parallel.own_part(jax.random.split(own, len(images))), parallel.own_part(images) / 255
+            )
+            for own, (name, images) in zip(keys, step.batch.views.items(), strict=True)
+        }
+        precision = self.backbone.precision
+        if precision == "auto":
+            precision = "float32" if jax.default_backend() == "cpu" else "bfloat16"
+        # One pass, so that all views share the batch statistics.
+        images = prepared(jnp.concatenate(list(views.values())), self.backbone.size).astype(precision)
+        features, statistics = self.network.apply(
+            {"params": weights, **statistics}, images, Mode(True, parallel.axis()), mutable="batch_stats"
+        )
+        parts = jnp.split(features.astype(jnp.float32), np.cumsum(list(map(len, views.values())))[:-1])
+        batch = step.batch._replace(views=dict(zip(views, map(parallel.gathered, parts), strict=True)))
+        return Step(batch, step.inputs[0], key, step.number), statistics
+
+
+def train_end_to_end(
+    trainer: Trainer, stage: str, run: Run, backbone: Backbone, load: Callable[[int, int], Any]
+) -> tuple[Encoder, Tree, Tree]:
+    """The trained backbone, and the parameters and the state of the run's task, which is its head."""
+    network, start = load_network(backbone.name, run.seed)
+    whole = Run(run.name, run.seed, EndToEnd(run.task, backbone, network), (run.inputs, start))
+    [(params, state)] = trainer.train(stage, [whole], Streamed(load, shared=True))
+    variables = {"params": params["backbone"], **state["backbone"]}
+    encoder = Encoder(EncoderSettings(backbone.name, backbone.size, 64), (network, variables))
+    return encoder, params["head"], state["head"]
+
+
+class _Labelled(NamedTuple):
+    views: dict[str, Any]
+    labels: Any
+
+
+@struct.dataclass
+class _Linear:
+    optimizer: Optimizer
+    classes: int = static(2)
+
+    def init(self, step: Step) -> tuple[Tree, Tree]:
+        return Head(self.classes).init(step.key, step.batch.views["weak"]), None
+
+    def loss(self, params: Tree, state: Tree, step: Step) -> Outcome:
+        logits = jnp.asarray(Head(self.classes).apply(params, step.batch.views["weak"])).T
+        return Outcome(optax.softmax_cross_entropy_with_integer_labels(logits, step.batch.labels).mean())
+
+
+def train_classifier(
+    trainer: Trainer,
+    stage: str,
+    seed: int,
+    backbone: Backbone,
+    optimizer: Optimizer,
+    batch_size: int,
+    train: tuple[np.ndarray, np.ndarray],
+    classes: int,
+) -> tuple[Encoder, Callable[[np.ndarray], np.ndarray]]:
+    """From (images, labels): the backbone, and the map from its features to logits [case, class]."""
+
+    def load(seed: int, step: int) -> _Labelled:
+        rows = generator("images", seed, step).integers(len(train[1]), size=batch_size)
+        return _Labelled({"weak": train[0][rows]}, train[1][rows])
+
+    run = Run(f"seed={seed}", seed, _Linear(optimizer, classes))
+    encoder, head, _ = train_end_to_end(trainer, stage, run, backbone, load)
+    return encoder, lambda features: np.asarray(Head(classes).apply(head, features)).T

@@ -1,0 +1,58 @@
+"""Moves each case towards its nearest neighbours, so that the clusters in unlabelled data stand out."""
+
+import dataclasses
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from l2d_jax.data.cases import Array
+from l2d_jax.embedding.kernel import spread_sample
+
+_ANCHORS, _AXES, _NEIGHBOURS = 16_384, 256, 10
+_CASES_A_NEIGHBOUR = 30  # so that a small set is not averaged away
+_BLOCK = 1024
+
+
+@dataclasses.dataclass(frozen=True)
+class Neighbourhood:
+    """Attributes:
+    axes: to the principal axes, at a mean square length of 1.
+    anchors: the cases among which neighbours are sought, and `means` the mean of each one's own.
+    """
+
+    mean: Array
+    axes: Array
+    anchors: Array
+    means: Array
+
+    @classmethod
+    def fit(cls, features: np.ndarray) -> "Neighbourhood":
+        sample = spread_sample(features, np.arange(len(features)), _ANCHORS)
+        mean = sample.mean(axis=0)
+        variance, axes = np.linalg.eigh((sample - mean).T @ (sample - mean) / len(sample))
+        axes = axes[:, -_AXES:] / np.sqrt(variance[-_AXES:].sum() or 1)
+        anchors = _rounded((sample - mean) @ axes)
+        return cls(mean, axes, anchors, cls(mean, axes, anchors, anchors)(sample))
+
+    def unmoved(self, features: np.ndarray) -> np.ndarray:
+        return _rounded((np.asarray(features) - self.mean) @ self.axes)
+
+    def __call__(self, features: np.ndarray) -> np.ndarray:
+        count = int(np.clip(len(self.anchors) // _CASES_A_NEIGHBOUR, 1, _NEIGHBOURS))
+        points, means = self.unmoved(features), []
+        for block in np.array_split(points, 1 + len(points) // _BLOCK):
+            nearest = np.asarray(_distances(block, self.anchors)).argpartition(count - 1, axis=1)[:, :count]
+            means.append(self.means[nearest].mean(axis=1))
+        return _rounded(np.concatenate(means))
+
+
+def _rounded(points: np.ndarray) -> np.ndarray:
+    """Nearly to unit length, since direction says more in many dimensions. In few, length counts too."""
+    return points / np.sqrt((points**2).sum(axis=1, keepdims=True) + 4 / points.shape[1])
+
+
+@jax.jit
+def _distances(points: Array, anchors: Array) -> Array:
+    """Squared, less a constant for each point."""
+    return jnp.sum(anchors**2, axis=1) - 2 * points @ anchors.T

@@ -1,0 +1,119 @@
+"""Softmax regression under a ridge penalty that cross-validation chooses."""
+
+import dataclasses
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from scipy import optimize
+
+from l2d_jax.data.cases import Array
+from l2d_jax.embedding.model import fit_temperature
+
+FOLDS = 5
+# Prior variances of a logit's share from the inputs. The first leaves the logits as good as alone.
+_VARIANCES = (1e-4, 0.01, 0.04, 0.16, 0.64, 2.5, 10.0, 40.0, 160.0, 640.0)
+_SCALE_VARIANCE = 1.0  # of the factor on the logits, around 1
+
+
+@dataclasses.dataclass(frozen=True)
+class Correction:
+    """Turns logits into `scale * logits + inputs @ weights + bias`."""
+
+    scale: float
+    weights: Array
+    bias: Array
+
+    def __call__(self, logits: np.ndarray, inputs: np.ndarray) -> np.ndarray:
+        return np.float32(self.scale) * logits + inputs @ self.weights + self.bias
+
+
+class _Problem(NamedTuple):
+    logits: Array  # [class, case]
+    design: Array  # [case, column]
+    labels: Array
+    trains_on: Array  # [model, case]: one model for each fold, and a last one for all
+
+
+def fit_correction(
+    logits: np.ndarray, inputs: np.ndarray, labels: np.ndarray, folds: np.ndarray
+) -> tuple[Correction, np.ndarray]:
+    """The correction, and each case's corrected logits from a fit to the other folds."""
+    (count, classes), mean = logits.shape, inputs.mean(axis=0)
+    centred = inputs - mean
+    # On the principal axes the penalty is the same, and the curvature is nearly diagonal.
+    spread, axes = np.linalg.eigh((centred.T @ centred).astype(float) / count)
+    total = spread.sum() or 1.0
+    axes, spread = (axes / np.sqrt(total)).astype(np.float32), np.append(spread.clip(0) / total, 1.0)
+    design = np.column_stack([centred @ axes, np.ones(count, np.float32)])
+    problem = jax.device_put(_Problem(logits.T, design, labels, folds != np.arange(FOLDS + 1)[:, None]))
+
+    scales, weights = np.zeros((FOLDS + 1, 1, 1)), np.zeros((FOLDS + 1, classes, design.shape[1]))
+    best = None
+    for variance in _VARIANCES:
+        scales, weights = _minimise(
+            problem, scales, weights, variance, spread, float(logits.var(axis=1).mean())
+        )
+        held_out, losses = jax.device_get(_held_out(problem, scales, weights, folds))
+        # A looser penalty has to win by more than chance, so that a good classifier is left alone.
+        gains = losses if best is None else best[0] - losses
+        if best is None or gains.sum() > 0.5 * np.sqrt(count) * gains.std():
+            best = losses, held_out.T, 1 + scales[-1].item(), weights[-1].T.astype(np.float32)
+        elif -gains.sum() > np.sqrt(count) * gains.std():
+            break
+    assert best is not None
+    # A penalty that suits the directions of the weights leaves them too short, and the model too modest.
+    temperature = fit_temperature(best[1], labels)
+    held_out, scale, final = best[1] / temperature, best[2] / temperature, best[3] / temperature
+    return Correction(scale, axes @ final[:-1], final[-1] - mean @ axes @ final[:-1]), held_out
+
+
+def _minimise(
+    problem: _Problem,
+    scales: np.ndarray,
+    weights: np.ndarray,
+    variance: float,
+    spread: np.ndarray,
+    of_logits: float,
+) -> tuple[np.ndarray, np.ndarray]:
+    """L-BFGS on all models at once, in units of roughly one posterior deviation."""
+    classes, count = problem.logits.shape
+    curvature = count * 0.3 / classes
+    scale_unit = (0.03 * count * of_logits**0.5 + 1 / _SCALE_VARIANCE) ** -0.5
+    weight_unit = (curvature * spread + 1 / variance) ** -0.5
+
+    def unpack(flat: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        first, rest = np.split(flat, [scales.size])
+        return scale_unit * first.reshape(scales.shape), weight_unit * rest.reshape(weights.shape)
+
+    def objective(flat: np.ndarray) -> tuple[float, np.ndarray]:
+        value, slopes = jax.device_get(_objective(unpack(flat), problem, variance))
+        return float(value), np.append(scale_unit * slopes[0], weight_unit * slopes[1])
+
+    start = np.append(scales / scale_unit, weights / weight_unit)
+    options = {"maxiter": 60, "ftol": 1e-6}
+    return unpack(optimize.minimize(objective, start, jac=True, method="L-BFGS-B", options=options).x)
+
+
+def _corrected(problem: _Problem, scales: Array, weights: Array) -> Array:
+    return (1 + scales) * problem.logits + jnp.einsum("mkc,nc->mkn", weights, problem.design)
+
+
+def _losses(logits: Array, labels: Array) -> Array:
+    is_label = jnp.arange(logits.shape[-2])[:, None] == labels
+    return jax.nn.logsumexp(logits, axis=-2) - jnp.sum(logits * is_label, axis=-2)
+
+
+@jax.jit
+@jax.value_and_grad
+def _objective(params: tuple[Array, Array], problem: _Problem, variance: float) -> Array:
+    scales, weights = params
+    misfit = jnp.sum(_losses(_corrected(problem, scales, weights), problem.labels) * problem.trains_on)
+    return misfit + ((scales**2).sum() / _SCALE_VARIANCE + (weights**2).sum() / variance) / 2
+
+
+@jax.jit
+def _held_out(problem: _Problem, scales: Array, weights: Array, folds: Array) -> tuple[Array, Array]:
+    logits = jnp.take_along_axis(_corrected(problem, scales, weights), folds[None, None], axis=0)[0]
+    return logits, _losses(logits, problem.labels)
