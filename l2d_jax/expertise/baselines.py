@@ -1,0 +1,97 @@
+"""Predictors that need no gradient steps."""
+
+import dataclasses
+import functools
+from collections.abc import Sequence
+from typing import ClassVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from sklearn import svm
+
+from l2d_jax.data.cases import Cases
+from l2d_jax.expertise.predictor import Expertise, Pool, PredictorJob
+from l2d_jax.settings import static
+from l2d_jax.training.trainer import Trainer
+
+_BLOCK = 512  # support vectors in one product, so that one compiled shape serves every model
+
+
+def _constant(probability: float) -> Expertise:
+    return lambda cases: np.full(len(cases.features), probability)
+
+
+@dataclasses.dataclass(frozen=True)
+class AlwaysCorrect:
+    views: ClassVar[tuple[str, ...]] = ()
+    calibrated: ClassVar[bool] = False
+
+    @staticmethod
+    def fit(jobs: Sequence[PredictorJob], pool: Pool, trainer: Trainer, stage: str) -> list[Expertise]:
+        return [_constant(1.0) for _ in jobs]
+
+
+@dataclasses.dataclass(frozen=True)
+class ClassRate:
+    """The expert's accuracy in each class, smoothed towards their overall accuracy."""
+
+    smoothing: float = static(2.0, 1e-6)  # the overall accuracy counts as so many cases
+    views: ClassVar[tuple[str, ...]] = ()
+    calibrated: ClassVar[bool] = False
+
+    @staticmethod
+    def fit(jobs: Sequence[PredictorJob], pool: Pool, trainer: Trainer, stage: str) -> list[Expertise]:
+        return [job.predictor.fit_one(pool.cases.at(job.rows), job.correct) for job in jobs]
+
+    def fit_one(self, answered: Cases, correct: np.ndarray) -> Expertise:
+        labels = np.asarray(answered.labels)
+        right, seen = (np.bincount(labels, weights, answered.classes) for weights in (correct, None))
+        rates = (right + self.smoothing * correct.mean()) / (seen + self.smoothing)
+        return lambda cases: np.exp(cases.log_probs) @ rates if cases.labels is None else rates[cases.labels]
+
+
+@dataclasses.dataclass(frozen=True)
+class EmbeddingSVM:
+    """scikit-learn's RBF support vector machine, with gamma "scale".
+
+    Its probability is the sigmoid of the decision value: above a half on the right side, but not calibrated.
+    """
+
+    penalty: float = static(5.0, 1e-6)  # C
+    views: ClassVar[tuple[str, ...]] = ()
+    calibrated: ClassVar[bool] = False
+
+    @staticmethod
+    def fit(jobs: Sequence[PredictorJob], pool: Pool, trainer: Trainer, stage: str) -> list[Expertise]:
+        return [job.predictor.fit_one(pool.cases.at(job.rows), job.correct) for job in jobs]
+
+    def fit_one(self, answered: Cases, correct: np.ndarray) -> Expertise:
+        if correct.all() or not correct.any():
+            return _constant(float(correct[0]))
+        features = np.asarray(answered.features)
+        gamma = 1 / (features.shape[1] * (float(features.var()) or 1.0))
+        # libsvm takes kernels one pair at a time. As matrix products they are some 50 times faster.
+        gram = np.asarray(_rbf(features, features, gamma))
+        model = svm.SVC(C=self.penalty, kernel="precomputed").fit(gram, correct)
+        padding = -len(model.support_) % _BLOCK
+        vectors = np.pad(features[model.support_], ((0, padding), (0, 0))).reshape(
+            -1, _BLOCK, features.shape[1]
+        )
+        weights = np.pad(model.dual_coef_[0], (0, padding)).reshape(-1, _BLOCK)
+
+        def expertise(cases: Cases) -> np.ndarray:
+            blocks = map(functools.partial(_decide, jnp.asarray(cases.features), gamma), vectors, weights)
+            return np.asarray(jax.nn.sigmoid(sum(blocks) + model.intercept_[0]))
+
+        return expertise
+
+
+@jax.jit
+def _rbf(a: jax.Array, b: jax.Array, gamma: float) -> jax.Array:
+    return jnp.exp(-gamma * ((a**2).sum(axis=1)[:, None] + (b**2).sum(axis=1) - 2 * a @ b.T))
+
+
+@jax.jit
+def _decide(features: jax.Array, gamma: float, vectors: jax.Array, weights: jax.Array) -> jax.Array:
+    return _rbf(features, vectors, gamma) @ weights

@@ -1,0 +1,59 @@
+"""What an expertise predictor is given, and what it gives back."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, ClassVar, Protocol
+
+import numpy as np
+
+from l2d_jax.data.cases import Cases
+from l2d_jax.expertise.terrain import Terrain
+from l2d_jax.training.trainer import Trainer
+
+# Maps cases to P(the expert is right). It may read their labels unless those are None.
+Expertise = Callable[[Cases], np.ndarray]
+
+
+@dataclasses.dataclass(frozen=True)
+class Pool:
+    """The training cases, of which an expert has answered a few.
+
+    Attributes:
+      cases: all of them, with labels.
+      views: by kind of view, embeddings [draw, case, feature] of the first so many cases.
+      fresh: in place of those, embeds (rows, kind of view, step) anew.
+      unlabelled: how many of the cases serve as unlabelled data where no view is cached; 0 for all.
+    """
+
+    cases: Cases
+    views: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)
+    fresh: Callable[[np.ndarray, str, int], np.ndarray] | None = None
+    unlabelled: int = 0
+
+    @functools.cached_property
+    def terrain(self) -> Terrain:
+        return Terrain(self.cases)
+
+
+@dataclasses.dataclass(frozen=True)
+class PredictorJob:
+    """One predictor to fit. It holds no answer beyond the label budget, so none can leak."""
+
+    name: str
+    seed: int
+    predictor: Any  # a Predictor, of the class whose `fit` receives this job
+    rows: np.ndarray  # of the pool
+    correct: np.ndarray  # [row] bool
+
+
+class Predictor(Protocol):
+    """A frozen dataclass of settings."""
+
+    views: ClassVar[tuple[str, ...]]  # the embedded views that it needs
+    calibrated: ClassVar[
+        bool
+    ]  # whether its probabilities are meant as such, and not only for a cut at a half
+
+    @staticmethod
+    def fit(jobs: Sequence[PredictorJob], pool: Pool, trainer: Trainer, stage: str) -> list[Expertise]: ...

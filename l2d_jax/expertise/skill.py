@@ -1,0 +1,257 @@
+"""G(x, k, e), the probability that expert e is right on case x if its label is k.
+
+A hierarchical logistic model whose variances are learnt. An expert's own effects have the mean zero, so one
+with few answers stays near the population. Each case and each group has an effect too, never known of a
+new one: without it, fifty answers to one hard case would pass for fifty hard cases.
+"""
+
+import dataclasses
+import functools
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import struct
+
+from l2d_jax.data.cases import Array, Cases
+from l2d_jax.data.reviews import Assessments, Reviews
+from l2d_jax.expertise.effects import FOR_A_LOG, Columns, Effects, Hunch
+from l2d_jax.expertise.speciality import bonus_logit, learn_bonus, weigh
+from l2d_jax.expertise.variational import Gaussian, Linear, improve, learn_variance
+from l2d_jax.training.task import Tree, take
+
+_SHARED, _OWN = ("all", "class"), ("expert", "expert_class")
+_FIT_STEPS, _ADAPT_STEPS = 14, 8
+_BONUS_STEPS = (3, 6, 9)  # not all: a bonus lowers the other logits, and would go on to confirm itself
+_NEWCOMER_VARIANCE = 0.15  # at least: a few experts who are alike do not show that the next one is
+_CASE_VARIANCE = 0.5  # a guess, like those of `Effects`
+
+
+@struct.dataclass
+class Experts:
+    """What is each expert's own.
+
+    Attributes:
+      weights: of the effects "expert" [expert, 1, column] and "expert_class" [expert, class, column].
+      speciality: [expert, class], the log-odds of being the class that gets the bonus.
+    """
+
+    weights: Gaussian
+    speciality: Array
+
+
+@struct.dataclass
+class Population:
+    """What all experts have in common.
+
+    Attributes:
+      shared: the weights of the effects "all" [1, column] and "class" [class, column].
+      variance: of the prior of every effect's weights, [column].
+      typical: [class], the shared logit over the cases of the log.
+      bonus: on the logit, in an expert's speciality.
+    """
+
+    effects: Effects
+    shared: Gaussian
+    variance: Columns
+    typical: Gaussian
+    bonus: Array
+
+    def newcomers(self, count: int) -> Experts:
+        """Experts with no history."""
+        rows = {"expert": 1, "expert_class": len(self.typical.mean)}
+        variance = {name: jnp.tile(self.variance[name], (count, rows[name], 1)) for name in _OWN}
+        variance["expert"] = variance["expert"].at[..., 0].max(_NEWCOMER_VARIANCE)
+        weights = Gaussian(jax.tree.map(jnp.zeros_like, variance), variance)
+        return Experts(weights, jnp.zeros((count, rows["expert_class"])))
+
+
+def fit_skill(
+    cases: Cases,
+    reviews: Reviews,
+    experts: int,
+    groups: np.ndarray | None = None,
+    effects: Effects | None = None,
+    hunch: Hunch = FOR_A_LOG,
+) -> tuple[Population, Experts]:
+    """The `effects` are by default those of the reviewed cases."""
+    reviewed = reviews.covers(len(cases.labels))
+    cases, reviews = cases.at(reviewed), reviews.of_cases(reviewed)
+    levels = {"case": np.arange(len(cases.labels))}
+    if groups is not None and len(np.unique(groups[reviewed])) < reviewed.sum():
+        levels["group"] = np.unique(groups[reviewed], return_inverse=True)[1]
+    return jax.device_get(_fit(effects or Effects.fit(cases), cases, reviews, levels, experts, hunch))
+
+
+@jax.jit
+def adapt(population: Population, own: Experts, cases: Cases, reviews: Reviews, count: Array) -> Experts:
+    """Experts' weights after further reviews, of which `count` masks the padding. The population stays."""
+    columns = population.effects.columns_at_labels(cases)
+    shared = take(_shared_logit(population, columns, cases.labels), reviews.case)
+    correct = reviews.correct(cases.labels)
+    return _condition(own, population.bonus, columns, cases.labels, reviews, shared, correct, count)
+
+
+@jax.jit
+def assess(population: Population, own: Experts, claims: Assessments) -> Experts:
+    """Experts' weights after self-assessments, which count as answers to a typical case of each class."""
+    experts, classes = claims.weight.shape
+    expert, label = jnp.divmod(jnp.arange(experts * classes), classes)
+    constants = {name: jnp.zeros((classes, len(population.variance[name]))).at[:, 0].set(1) for name in _OWN}
+    reviews, typical = Reviews(label, expert, label), take(population.typical, label)
+    correct, count = claims.accuracy.ravel(), claims.weight.ravel()
+    return _condition(own, population.bonus, constants, jnp.arange(classes), reviews, typical, correct, count)
+
+
+@jax.jit
+def skill(population: Population, own: Experts, cases: Cases, experts: Array) -> Array:
+    """G as [case, expert, class], for `experts` [case or 1, expert]."""
+    columns = population.effects.columns(cases)
+    shared = _shared_logit(population, columns, jnp.arange(cases.classes))
+
+    def own_logit(weights: Columns, power: int) -> Array:
+        return sum((columns[name][:, None] ** power * weights[name][experts]).sum(axis=-1) for name in _OWN)
+
+    logit = Gaussian(own_logit(own.weights.mean, 1), own_logit(own.weights.variance, 2))
+    bonus = take(bonus_logit(population.bonus, own.speciality), experts)
+    return (take(shared, np.s_[:, None]) + logit + bonus).probability
+
+
+@jax.jit
+def p_expert(population: Population, own: Experts, cases: Cases, experts: Array) -> Array:
+    """P(the expert is right) [case, expert] where the label is unknown."""
+    return (skill(population, own, cases, experts) * jnp.exp(cases.log_probs)[:, None]).sum(axis=-1)
+
+
+@jax.jit
+def skill_at_labels(
+    population: Population, own: Experts, columns: Columns, labels: Array, expert: int
+) -> Array:
+    """One expert's G [case], from the effects' columns at the labels."""
+    reviews = Reviews(jnp.arange(len(labels)), expert, None)
+    linear = functools.partial(_own_part, columns=columns, labels=labels, reviews=reviews)
+    logit = Gaussian(linear(own.weights.mean, 1), linear(own.weights.variance, 2))
+    bonus = take(bonus_logit(population.bonus, own.speciality[expert]), labels)
+    return (_shared_logit(population, columns, labels) + logit + bonus).probability
+
+
+def _shared_part(weights: Columns, power: int, columns: Columns, labels: Array) -> Array:
+    of_class = (columns["class"] ** power * weights["class"][labels]).sum(axis=-1)
+    return (columns["all"] ** power * weights["all"][0]).sum(axis=-1) + of_class
+
+
+def _own_part(weights: Columns, power: int, columns: Columns, labels: Array, reviews: Reviews) -> Array:
+    rows = {"expert": 0, "expert_class": labels[reviews.case]}
+    return sum(
+        (columns[name][reviews.case] ** power * weights[name][reviews.expert, rows[name]]).sum(axis=-1)
+        for name in _OWN
+    )
+
+
+def _shared_logit(population: Population, columns: Columns, labels: Array) -> Gaussian:
+    shared = population.shared
+    unknown = population.variance["case"] + population.variance.get("group", 0)
+    variance = _shared_part(shared.variance, 2, columns, labels) + unknown
+    return Gaussian(_shared_part(shared.mean, 1, columns, labels), variance)
+
+
+def _cells(labels: Array, reviews: Reviews, classes: int) -> Array:
+    return reviews.expert * classes + labels[reviews.case]
+
+
+def _at_cells(of_experts: Gaussian, cells: Array) -> Gaussian:
+    return jax.tree.map(lambda values: values.ravel()[cells], of_experts)
+
+
+def _without_cell(posterior: Gaussian, prior: Gaussian, linear: Linear) -> tuple[Gaussian, Array]:
+    """The logits as if nothing had been learnt of each expert's constant in each class, and its firmness."""
+    name = "expert_class"
+    mean = posterior.mean | {name: posterior.mean[name].at[..., 0].set(prior.mean[name][..., 0])}
+    firmness = (posterior.variance[name] / prior.variance[name])[..., 0]
+    return Gaussian(linear(mean, 1), linear(posterior.variance, 2)), firmness
+
+
+def _condition(
+    prior: Experts,
+    bonus: Array,
+    columns: Columns,
+    labels: Array,
+    reviews: Reviews,
+    shared: Gaussian,
+    correct: Array,
+    count: Array,
+) -> Experts:
+    linear = functools.partial(_own_part, columns=columns, labels=labels, reviews=reviews)
+    cells = _cells(labels, reviews, prior.speciality.shape[1])
+    # What is unknown of the case is integrated out, not inferred, so an answer says less about the expert.
+    count = count * shared.shrinkage
+
+    def step(_: int, posterior: Experts) -> Experts:
+        offset = shared + _at_cells(bonus_logit(bonus, posterior.speciality), cells)
+        weights = improve(posterior.weights, prior.weights, linear, offset, correct, count)
+        rest, firmness = _without_cell(weights, prior.weights, linear)
+        return Experts(
+            weights, prior.speciality + weigh(bonus, shared + rest, correct, count, cells, firmness)
+        )
+
+    return jax.lax.fori_loop(0, _ADAPT_STEPS, step, prior)
+
+
+@functools.partial(jax.jit, static_argnums=(4, 5))
+def _fit(
+    effects: Effects, cases: Cases, reviews: Reviews, levels: Columns, experts: int, hunch: Hunch
+) -> tuple[Population, Experts]:
+    labels, classes, columns = cases.labels, cases.classes, effects.columns_at_labels(cases)
+    guess, component = effects.guesses(cases, hunch)
+    for name in levels:
+        guess[name], component[name] = np.full(1, _CASE_VARIANCE, np.float32), np.zeros(1)
+    rows = {"all": (1,), "class": (classes,)} | dict.fromkeys(levels, (len(labels),))
+    zeros = {
+        name: jnp.zeros((*shape, len(guess[name])))
+        for name, shape in (rows | {"expert": (experts, 1), "expert_class": (experts, classes)}).items()
+    }
+
+    def linear(weights: Columns, power: int) -> Array:
+        of_cases = _shared_part(weights, power, columns, labels) + sum(
+            weights[name][own, 0] for name, own in levels.items()
+        )
+        return of_cases[reviews.case] + _own_part(weights, power, columns, labels, reviews)
+
+    correct, cells = reviews.correct(labels), _cells(labels, reviews, classes)
+
+    def step(number: int, state: Tree) -> Tree:
+        posterior, variance, bonus, speciality = state
+        prior, offset = Gaussian(zeros, variance), _at_cells(bonus_logit(bonus, speciality), cells)
+        posterior = improve(posterior, prior, linear, offset, correct, 1)
+        rest, firmness = _without_cell(posterior, prior, linear)
+        due = jnp.isin(number, jnp.array(_BONUS_STEPS))
+        bonus = jax.lax.cond(due, lambda: learn_bonus(rest, correct, cells, firmness), lambda: bonus)
+        flat = jax.tree.map(lambda weights: weights.reshape(-1, weights.shape[-1]), posterior)
+        learn = functools.partial(learn_variance, worth=hunch.worth)
+        variance = jax.tree.map(learn, flat.mean, flat.variance, variance, guess, component)
+        return posterior, variance, bonus, weigh(bonus, rest, correct, 1, cells, firmness)
+
+    # From zero, the overall accuracy would first spread over all constants, and inflate their variances.
+    overall = jax.scipy.special.logit((correct.sum() + 1) / (len(reviews) + 2))
+    start = Gaussian(zeros | {"all": zeros["all"].at[0, 0].set(overall)}, zeros)
+    posterior, variance, bonus, speciality = jax.lax.fori_loop(
+        0, _FIT_STEPS, step, (start, guess, jnp.float32(0), jnp.zeros((experts, classes)))
+    )
+
+    def part(names: tuple[str, ...]) -> Gaussian:
+        return Gaussian(*({n: tree[n] for n in names} for tree in (posterior.mean, posterior.variance)))
+
+    population = Population(effects, part(_SHARED), variance, Gaussian(None, None), bonus)
+    typical = _typical(_shared_logit(population, columns, labels), labels, classes)
+    return dataclasses.replace(population, typical=typical), Experts(part(_OWN), speciality)
+
+
+def _typical(logit: Gaussian, labels: Array, classes: int) -> Gaussian:
+    def mean_by_class(values: Array) -> Array:
+        # The overall mean counts as one case, for a class that has none.
+        return (jnp.bincount(labels, values, length=classes) + values.mean()) / (
+            jnp.bincount(labels, length=classes) + 1
+        )
+
+    mean = mean_by_class(logit.mean)
+    return Gaussian(mean, mean_by_class(logit.variance + (logit.mean - mean[labels]) ** 2))
