@@ -1,0 +1,1 @@
+"""Losses and methods that decide which cases go to an expert."""

@@ -1,0 +1,28 @@
+"""The baseline that defers where the classifier is unsure, whoever the expert is."""
+
+from typing import ClassVar
+
+import jax.numpy as jnp
+from flax import struct
+from jax import Array
+
+from l2d_jax.data.cases import Cases
+from l2d_jax.data.context import Context
+from l2d_jax.deferral.method import Decision, Panel, Training
+from l2d_jax.training.task import Tree
+
+
+@struct.dataclass
+class Confidence:
+    """Scores a case by the panel's overall accuracy less the classifier's confidence. Nothing is trained."""
+
+    adapts: ClassVar[bool] = False
+    reads_answers: ClassVar[bool] = True
+
+    def init(self, training: Training, key: Array, cases: Cases, panel: Panel) -> tuple[Tree, Tree]:
+        return None, (jnp.sum(panel.correct, where=panel.observed) + 1) / (panel.observed.sum() + 2)
+
+    def decide(
+        self, training: Training, params: Tree, state: Tree, cases: Cases, context: Context | None
+    ) -> Decision:
+        return Decision(cases.log_probs.argmax(axis=1), state - jnp.exp(cases.log_probs.max(axis=1))[None])

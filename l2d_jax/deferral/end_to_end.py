@@ -1,0 +1,116 @@
+"""Any deferral method over a backbone that is trained with it."""
+
+import dataclasses
+from typing import NamedTuple
+
+import numpy as np
+from flax import struct
+
+from l2d_jax.data.cases import Array, Cases
+from l2d_jax.data.context import Context
+from l2d_jax.deferral.fitting import Fitted, MethodJob, fit_methods
+from l2d_jax.deferral.method import Batch, Decision, Method, Panel, Trainable, Training
+from l2d_jax.embedding.encoder import Encoder
+from l2d_jax.embedding.end_to_end import train_end_to_end
+from l2d_jax.randomness import generator
+from l2d_jax.training.optimizer import Optimizer
+from l2d_jax.training.task import Outcome, Run, Step, Tree, take
+from l2d_jax.training.trainer import Trainer
+
+
+class _Images(NamedTuple):
+    views: dict[str, Array]
+    batch: Batch  # without features or a key
+
+
+@struct.dataclass
+class _Head:
+    method: Trainable
+    training: Training
+
+    @property
+    def optimizer(self) -> Optimizer:
+        return self.training.optimizer
+
+    def init(self, step: Step) -> tuple[Tree, Tree]:
+        return self.method.init(self.training, step.key, *self._batch(step)[:2])
+
+    def loss(self, params: Tree, state: Tree, step: Step) -> Outcome:
+        return self.method.loss(self.training, params, state, self._batch(step))
+
+    def _batch(self, step: Step) -> Batch:
+        views, batch = step.batch
+        contexts = _with_features(batch.panel.contexts, views.get("plain context"))
+        cases = dataclasses.replace(batch.cases, features=views["weak"])
+        return batch._replace(
+            cases=cases, panel=dataclasses.replace(batch.panel, contexts=contexts), key=step.key
+        )
+
+
+@dataclasses.dataclass(frozen=True)
+class _OverBackbone(Fitted):
+    encoder: Encoder
+
+    def decide(self, cases: Cases, context: Context | None = None) -> Decision:
+        own = _bare(cases, self.method, self.training)
+        if context is not None:
+            images = _context_images(self.method, context)
+            context = dataclasses.replace(context, cases=_bare(context.cases, self.method, self.training))
+            context = _with_features(context, None if images is None else self.encoder.encode(images))
+        return super().decide(dataclasses.replace(own, features=self.encoder.encode(cases.images)), context)
+
+
+def fit_over_backbone(job: MethodJob, cases: Cases, trainer: Trainer, stage: str) -> Fitted:
+    method, training, panel = job.method, job.training, job.panel
+    if not isinstance(method, Trainable):  # it has no gradient to give, so it keeps the embedding
+        return fit_methods([job], cases.without_images(), trainer, stage)[0]
+    count, experts = len(cases.labels), len(panel.correct)
+
+    def load(seed: int, step: int) -> _Images:
+        random = generator("images", seed, step)
+        rows, chosen, contexts = random.integers(count, size=training.batch_size), np.arange(experts), None
+        drawn = cases.at(rows)
+        views = {"weak": drawn.images}
+        if panel.contexts is not None:
+            # Sampled here, so that only these experts' contexts go through the backbone.
+            chosen = random.permutation(experts)[: getattr(method, "sampled_experts", experts)]
+            draws = random.integers(len(panel.contexts.answers), size=len(chosen))
+            contexts = take(panel.contexts, (draws[None], chosen[None]))
+            if (images := _context_images(method, contexts)) is not None:
+                views["plain context"] = images
+            contexts = dataclasses.replace(contexts, cases=_bare(contexts.cases, method, training))
+        pairs = np.ix_(chosen, rows)
+        here = Panel(panel.correct[pairs], panel.observed[pairs], contexts)
+        starts_epoch = np.bool_(step % max(count // len(rows), 1) == 0)
+        return _Images(views, Batch(_bare(drawn, method, training), here, None, starts_epoch, rows))
+
+    backbone = training.backbone
+    if training.error_backbone and not _trains_classifier(method, training):
+        backbone = dataclasses.replace(backbone, name=training.error_backbone)
+    encoder, params, state = train_end_to_end(
+        trainer, stage, Run(job.name, job.seed, _Head(method, training)), backbone, load
+    )
+    return _OverBackbone(job.name, method, training, params, state, encoder)
+
+
+def _trains_classifier(method: Method, training: Training) -> bool:
+    return training.train_classifier and getattr(method, "trains_classifier", True)
+
+
+def _bare(cases: Cases, method: Method, training: Training) -> Cases:
+    """A classifier that is trained jointly starts from nothing, not from the one trained alone."""
+    uniform = np.full(cases.log_probs.shape, -np.log(cases.classes), np.float32)
+    return Cases(None, uniform if _trains_classifier(method, training) else cases.log_probs, cases.labels)
+
+
+def _context_images(method: Method, context: Context) -> np.ndarray | None:
+    if not (method.adapts and method.reads_answers):
+        return None
+    return context.cases.images.reshape(-1, *context.cases.images.shape[-3:])
+
+
+def _with_features(context: Context | None, features: Array | None) -> Context | None:
+    if context is None or features is None:
+        return context
+    cases = dataclasses.replace(context.cases, features=features.reshape(*context.answers.shape, -1))
+    return dataclasses.replace(context, cases=cases)

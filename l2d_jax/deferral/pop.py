@@ -1,0 +1,109 @@
+"""L2D-Pop (Tailor et al., AISTATS 2024): a rejector that adapts to an expert through their context."""
+
+from typing import ClassVar, Literal
+
+import jax
+import jax.numpy as jnp
+from flax import struct
+from jax import Array
+
+from l2d_jax.data.cases import Cases
+from l2d_jax.data.context import Context
+from l2d_jax.deferral.method import Batch, Decision, Panel, Training, classify, init_classifier
+from l2d_jax.deferral.sampling import sample_experts
+from l2d_jax.deferral.surrogates import OneVsAll, Softmax, Surrogate
+from l2d_jax.networks.context import ContextRejector
+from l2d_jax.settings import static, traced
+from l2d_jax.training.task import Outcome, Tree, take
+
+
+@struct.dataclass
+class PopQI:
+    """Query-independent: an expert is one vector, the mean over their context."""
+
+    surrogate: Literal["softmax", "one_vs_all"] = static("softmax")
+    width: int = static(128, 1)
+    sampled_experts: int = static(4, 1)  # for each minibatch
+    summary: ClassVar[Literal["mean", "attention", "none"]] = "mean"
+    adapts: ClassVar[bool] = True
+    reads_answers: ClassVar[bool] = True
+
+    @property
+    def _surrogate(self) -> Surrogate:
+        return Softmax() if self.surrogate == "softmax" else OneVsAll()
+
+    def init(self, training: Training, key: Array, cases: Cases, panel: Panel) -> tuple[Tree, Tree]:
+        rejector = ContextRejector(self.summary, self.width)
+        return {
+            "classifier": init_classifier(training.train_classifier, key, cases),
+            "rejector": rejector.init(key, cases.features, take(panel.contexts, (0, 0))),
+        }, None
+
+    def loss(self, training: Training, params: Tree, state: Tree, batch: Batch) -> Outcome:
+        cases, panel = batch.cases, batch.panel
+        assert panel.contexts is not None
+        expert_key, draw_key = jax.random.split(batch.key)
+        experts = sample_experts(expert_key, len(panel.correct), self.sampled_experts)
+        draws = jax.random.randint(draw_key, experts.shape, 0, len(panel.contexts.answers))
+
+        def with_expert(context: Context, correct: Array, observed: Array) -> Array:
+            # A query in the context would teach the rejector to look its answer up, as no test case can be.
+            in_context = (batch.rows[:, None] == context.rows).any(axis=1)
+            return self._losses(params, cases, context, correct, observed & ~in_context)
+
+        contexts = take(panel.contexts, (draws, experts))
+        return Outcome(
+            jax.vmap(with_expert)(contexts, panel.correct[experts], panel.observed[experts]).mean()
+        )
+
+    def decide(
+        self, training: Training, params: Tree, state: Tree, cases: Cases, context: Context | None
+    ) -> Decision:
+        class_logits = self._class_logits(params, cases)
+        # One expert at a time: attention over every query and every expert at once would not fit.
+        defer_logits = jax.lax.map(
+            lambda own: self._defer_logits(self._adapted(params, own), cases, own), context
+        )
+        return Decision(class_logits.argmax(axis=0), self._surrogate.score(class_logits, defer_logits))
+
+    def _adapted(self, params: Tree, context: Context) -> Tree:
+        return params
+
+    def _losses(self, params: Tree, cases: Cases, context: Context, correct: Array, observed: Array) -> Array:
+        logits = self._class_logits(params, cases), self._defer_logits(params, cases, context)[None]
+        return self._surrogate.losses(*logits, cases.labels, correct[None], observed[None])
+
+    def _class_logits(self, params: Tree, cases: Cases) -> Array:
+        return classify(params["classifier"], cases, self._surrogate.start(cases.log_probs.T)[0])
+
+    def _defer_logits(self, params: Tree, cases: Cases, context: Context) -> Array:
+        rejector = ContextRejector(self.summary, self.width)
+        return jnp.asarray(rejector.apply(params["rejector"], cases.features, context))
+
+
+@struct.dataclass
+class PopQC(PopQI):
+    """Query-conditioned: each query attends to the context's items that resemble it."""
+
+    summary = "attention"
+
+
+@struct.dataclass
+class PopFinetune(PopQI):
+    """Trains for the average expert. Each new expert's rejector takes gradient steps from there."""
+
+    adapt_steps: int = static(20, 0)
+    adapt_rate: float = traced(0.1)
+    summary = "none"
+
+    def _adapted(self, params: Tree, context: Context) -> Tree:
+        def context_loss(rejector: Tree) -> Array:
+            own = params | {"rejector": rejector}
+            values = self._losses(own, context.cases, context, context.correct, context.observed)
+            return (values * context.observed).sum() / jnp.maximum(context.observed.sum(), 1)
+
+        def descend(_: int, rejector: Tree) -> Tree:
+            slopes = jax.grad(context_loss)(rejector)
+            return jax.tree.map(lambda weight, slope: weight - self.adapt_rate * slope, rejector, slopes)
+
+        return params | {"rejector": jax.lax.fori_loop(0, self.adapt_steps, descend, params["rejector"])}

@@ -1,0 +1,177 @@
+"""Methods that minimise a surrogate loss over class logits and a deferral logit for each expert."""
+
+import dataclasses
+import inspect
+import math
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+import chex
+import jax
+import jax.numpy as jnp
+from flax import struct
+from jax import Array
+
+from l2d_jax.data.cases import Cases
+from l2d_jax.data.context import Context
+from l2d_jax.deferral import losses
+from l2d_jax.deferral.method import Batch, Decision, Panel, Training, classify, init_classifier
+from l2d_jax.errors import require
+from l2d_jax.networks.heads import Head
+from l2d_jax.settings import traced
+from l2d_jax.training.task import Outcome, Tree
+
+Loss = Callable[..., Array]  # with the arguments of those in `losses`, and its settings as keywords
+Score = Callable[[Array, Array], Array]  # (class logits, deferral logits) -> [expert, case]
+
+
+def _confidence(class_logits: Array) -> Array:
+    return jax.nn.softmax(class_logits, axis=0).max(axis=0)
+
+
+@struct.dataclass
+class Surrogate:
+    """A subclass names a loss, and its fields are that loss's keyword arguments.
+
+    Where a loss estimates probabilities, its score is P(the expert is right) - P(the model is right).
+    """
+
+    per_case: ClassVar[Loss]
+    trains_classifier: ClassVar[bool] = True
+    adapts: ClassVar[bool] = False
+    reads_answers: ClassVar[bool] = True
+
+    @staticmethod
+    def start(log_probs: Array) -> tuple[Array, Array | float]:
+        """The class and deferral logits before training, on this loss's scale, from the classifier's."""
+        return log_probs, 0.0
+
+    @staticmethod
+    def score(class_logits: Array, defer_logits: Array) -> Array:
+        return defer_logits - class_logits.max(axis=0)
+
+    def losses(
+        self, class_logits: Array, defer_logits: Array, labels: Array, correct: Array, observed: Array
+    ) -> Array:
+        settings = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+        values = type(self).per_case(class_logits, defer_logits, labels, correct, observed, **settings)
+        chex.assert_shape(values, labels.shape, custom_message="A loss must return one value a case.")
+        return values
+
+    def init(self, training: Training, key: Array, cases: Cases, panel: Panel) -> tuple[Tree, Tree]:
+        return {
+            "classifier": init_classifier(training.train_classifier and self.trains_classifier, key, cases),
+            "rejector": Head(len(panel.correct), training.hidden).init(key, cases.features),
+        }, None
+
+    def logits(self, training: Training, params: Tree, cases: Cases) -> tuple[Array, Array]:
+        class_start, defer_start = self.start(cases.log_probs.T)
+        rejector = Head(len(params["rejector"]["params"]["output_bias"]), training.hidden)
+        defer_logits = jnp.asarray(rejector.apply(params["rejector"], cases.features))
+        return classify(params["classifier"], cases, class_start), defer_start + defer_logits
+
+    def loss(self, training: Training, params: Tree, state: Tree, batch: Batch) -> Outcome:
+        logits = self.logits(training, params, batch.cases)
+        return Outcome(
+            self.losses(*logits, batch.cases.labels, batch.panel.correct, batch.panel.observed).mean()
+        )
+
+    def decide(
+        self, training: Training, params: Tree, state: Tree, cases: Cases, context: Context | None
+    ) -> Decision:
+        class_logits, defer_logits = self.logits(training, params, cases)
+        return Decision(class_logits.argmax(axis=0), self.score(class_logits, defer_logits))
+
+
+@struct.dataclass
+class Softmax(Surrogate):
+    alpha: float = traced(1.0)  # the weight of the class term where an expert is right
+    per_case = staticmethod(losses.softmax)
+
+    @staticmethod
+    def score(class_logits: Array, defer_logits: Array) -> Array:
+        # The estimate can pass 1. Clipping it there would tie the best experts, so only overflow is stopped.
+        odds = jnp.exp(jnp.minimum(defer_logits - jax.nn.logsumexp(class_logits, axis=0), 30))
+        return odds - _confidence(class_logits)
+
+
+@struct.dataclass
+class OneVsAll(Surrogate):
+    per_case = staticmethod(losses.one_vs_all)
+
+    @staticmethod
+    def start(log_probs: Array) -> tuple[Array, float]:
+        return log_probs - jnp.log(jnp.maximum(-jnp.expm1(log_probs), 1e-6)), 0.0
+
+    @staticmethod
+    def score(class_logits: Array, defer_logits: Array) -> Array:
+        return jax.nn.sigmoid(defer_logits) - jax.nn.sigmoid(class_logits.max(axis=0))
+
+
+@struct.dataclass
+class AsymmetricSoftmax(Surrogate):
+    per_case = staticmethod(losses.asymmetric_softmax)
+
+    @staticmethod
+    def start(log_probs: Array) -> tuple[Array, Array]:
+        return log_probs, losses.log_rest(log_probs)
+
+    @staticmethod
+    def score(class_logits: Array, defer_logits: Array) -> Array:
+        return jax.nn.sigmoid(defer_logits - losses.log_rest(class_logits)) - _confidence(class_logits)
+
+
+@struct.dataclass
+class Realizable(Surrogate):
+    alpha: float = traced(0.5, 0.0, 1.0)  # the weight of the team's term against the classifier's
+    per_case = staticmethod(losses.realizable)
+
+
+@struct.dataclass
+class MixtureOfExperts(Surrogate):
+    per_case = staticmethod(losses.mixture_of_experts)
+
+    @staticmethod
+    def start(log_probs: Array) -> tuple[Array, Array]:
+        # The gate's score is all that routes, and a linear gate cannot work out the model's doubt for itself.
+        return log_probs, jnp.maximum(losses.log_rest(log_probs), -5)
+
+    @staticmethod
+    def score(class_logits: Array, defer_logits: Array) -> Array:
+        return defer_logits
+
+
+@struct.dataclass
+class TwoStage(Surrogate):
+    per_case = staticmethod(losses.two_stage)
+    trains_classifier = False
+
+
+@struct.dataclass
+class CompareConfidence(Surrogate):
+    per_case = staticmethod(losses.error_model)
+    trains_classifier = False
+
+    @staticmethod
+    def score(class_logits: Array, defer_logits: Array) -> Array:
+        return jax.nn.sigmoid(defer_logits) - _confidence(class_logits)
+
+
+def surrogate_for(loss: Loss, score: Score | None) -> Surrogate:
+    """A method whose settings are the keyword-only arguments of `loss`."""
+    arguments = inspect.signature(loss).parameters.values()
+    defaults = {
+        argument.name: argument.default for argument in arguments if argument.kind is argument.KEYWORD_ONLY
+    }
+    for name, default in defaults.items():
+        require(
+            isinstance(default, int | float), f"The loss's setting {name!r} needs a number as its default."
+        )
+        require(name not in {*dir(Surrogate), "per_case"}, f"A loss's setting cannot be named {name!r}.")
+    namespace: dict[str, Any] = {
+        "per_case": staticmethod(loss),
+        "score": staticmethod(score or Surrogate.score),
+        "__annotations__": dict.fromkeys(defaults, float),
+        **{name: traced(float(default), low=-math.inf) for name, default in defaults.items()},
+    }
+    return struct.dataclass(type("RegisteredLoss", (Surrogate,), namespace))()

@@ -1,0 +1,56 @@
+from math import log
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from l2d_jax.data.cases import Cases
+from l2d_jax.deferral.method import Batch, Panel, Training
+from l2d_jax.deferral.triage import Triage, assign, expert_loss
+from l2d_jax.errors import L2DError
+
+KEY = jax.random.key(0)
+
+
+def test_the_experts_loss_by_hand():
+    np.testing.assert_allclose(
+        expert_loss(jnp.array([1.0, 0]), 20), -np.log([1.0005 / 1.01, 0.0005 / 1.01]), rtol=1e-4
+    )
+
+
+@pytest.mark.parametrize(
+    ("saving", "budget", "deferred"),
+    [
+        ([3, -1, 2, -2, 1], 1.0, [1, 0, 1, 0, 1]),
+        ([3, -1, 2, -2, 1], 0.4, [1, 0, 1, 0, 0]),
+        ([3, -1, 2, -2, 1], 0.0, [0, 0, 0, 0, 0]),
+        ([3, 5, 2, 4, 1], 1.0, [1, 1, 1, 1, 0]),  # the classifier keeps its best fifth
+    ],
+)
+def test_the_assignment(saving, budget, deferred):
+    assert assign(jnp.array(saving, float), budget).tolist() == deferred
+
+
+def test_the_loss_by_hand_assigns_by_the_weights_of_the_epochs_start():
+    cases = Cases(
+        jnp.ones((3, 1)), jnp.log(jnp.array([[0.5, 0.5], [0.25, 0.75], [0.5, 0.5]])), jnp.zeros(3, int)
+    )
+    panel = Panel(jnp.array([[1.0, 0, 1]]), jnp.array([[True, True, False]]))
+    params, state = Triage().init(Training(), KEY, cases, panel)
+
+    def outcome(state, starts_epoch):
+        return Triage().loss(Training(), params, state, Batch(cases, panel, KEY, starts_epoch))
+
+    # The first case is the expert's. The gate, at one half, is scored on the two that are observed.
+    np.testing.assert_allclose(outcome(state, False).loss, (log(4) + log(2)) / 2 + 2 * log(2) / 3, rtol=1e-5)
+    was_sure = {"params": state["params"] | {"output_bias": jnp.array([[30.0], [0]])}}
+    assert outcome(was_sure, False).scalars["deferred"] == 0
+    assert outcome(was_sure, True).scalars["deferred"] == pytest.approx(1 / 3)
+
+
+def test_a_panel_is_refused():
+    with pytest.raises(L2DError, match="one expert"):
+        Triage().init(
+            Training(), KEY, Cases(np.ones((1, 1)), np.ones((1, 2))), Panel(np.ones((2, 1)), np.ones((2, 1)))
+        )
