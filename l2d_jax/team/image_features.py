@@ -1,0 +1,66 @@
+"""A user's images, through a pretrained encoder and the feature cache."""
+
+import dataclasses
+from pathlib import Path
+
+import numpy as np
+
+from l2d_jax.data.case_table import CaseTable
+from l2d_jax.data.image_folder import find_images, load_image
+from l2d_jax.embedding.cache import cached_features
+from l2d_jax.embedding.encoder import PIXELS, Encoder, EncoderSettings
+from l2d_jax.errors import require
+from l2d_jax.files import cache_folder
+from l2d_jax.networks.dinov2 import PATCH
+from l2d_jax.settings import check_limits
+
+_SMALLEST, _LARGEST = 96, 224
+
+
+@dataclasses.dataclass(frozen=True)
+class ImageFeatures:
+    encoder: str
+    size: int
+    fingerprint: str
+
+    @classmethod
+    def fit(cls, folder: Path, cases: CaseTable, encoder: str | None, size: int | None) -> "ImageFeatures":
+        """Without a size, that of the images, within the range that the encoders are good at."""
+        encoder = encoder or EncoderSettings.name
+        require(encoder != PIXELS, "--encoder must be a pretrained network. Give pixels as --features.")
+        if size is None:
+            sides = [min(load_image(path).shape[:2]) for path in image_paths(folder, cases)[:25]]
+            size = int(np.clip(np.median(sides), _SMALLEST, _LARGEST))
+            size += -size % PATCH if "dinov2" in encoder.lower() else 0
+        settings = EncoderSettings(str(Path(encoder).resolve()) if Path(encoder).exists() else encoder, size)
+        check_limits(settings)
+        return cls(settings.name, size, Encoder(settings).fingerprint)
+
+    def __call__(self, folder: Path, cases: CaseTable) -> np.ndarray:
+        encoder = Encoder(EncoderSettings(self.encoder, self.size))
+        require(
+            encoder.fingerprint == self.fingerprint,
+            f"The weights of {self.encoder} are not those that the model was fitted with. Fit it again.",
+        )
+        return cached_features(
+            cache_folder() / "features", encoder, _Lazy(image_paths(folder, cases), self.size)
+        )
+
+
+@dataclasses.dataclass(frozen=True)
+class _Lazy:
+    """Loads a slice at a time, since a folder need not fit in memory."""
+
+    paths: list[Path]
+    size: int
+
+    def __len__(self) -> int:
+        return len(self.paths)
+
+    def __getitem__(self, rows: slice) -> np.ndarray:
+        return np.stack([load_image(path, self.size) for path in self.paths[rows]])
+
+
+def image_paths(folder: Path, cases: CaseTable) -> list[Path]:
+    names = cases.optional("image")
+    return find_images(folder, list(cases.table.ids if names is None else names))

@@ -1,0 +1,139 @@
+"""`impute`: artificial answers for a user's log."""
+
+import dataclasses
+import os
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from l2d_jax.data.cases import Cases
+from l2d_jax.data.layout import Layout, as_names
+from l2d_jax.data.limits import within_limit
+from l2d_jax.data.names import match
+from l2d_jax.data.reviews import Reviews
+from l2d_jax.embedding.model import EmbeddingSettings, train_embeddings
+from l2d_jax.embedding.views import ViewSettings, perturb
+from l2d_jax.errors import look_up, require
+from l2d_jax.expertise.artificial import artificial_answers
+from l2d_jax.expertise.bayes import BayesPredictor, fit_together
+from l2d_jax.expertise.predictor import Expertise, Pool, Predictor, PredictorJob
+from l2d_jax.expertise.registry import PREDICTORS
+from l2d_jax.notices import some, warn
+from l2d_jax.randomness import generator
+from l2d_jax.settings import flatten, override
+from l2d_jax.team.classifier import Embedding
+from l2d_jax.team.fitting import make_folds
+from l2d_jax.team.inputs import Inputs
+from l2d_jax.team.intake import Intake
+from l2d_jax.team.log import Log
+from l2d_jax.training.monitor import ProgressMonitor
+from l2d_jax.training.trainer import Trainer
+
+# A schedule for minutes, not hours. Aligning to "uniform", as published, would pull good reviewers to 50%.
+_SETTINGS = {"optimizer.steps": 1000, "alignment": "labelled"}
+_EMBEDDING = override(EmbeddingSettings(width=128), {"optimizer.steps": 1000})
+
+
+def impute(
+    cases: Any,
+    reviews: Any,
+    *,
+    probabilities: Any = None,
+    features: Any = None,
+    images: str | os.PathLike[str] | None = None,
+    predictor: str = "bayes",
+    experts: str | Sequence[str] = (),
+    encoder: str | None = None,
+    image_size: int | None = None,
+    layout: Layout = Layout(),
+) -> pd.DataFrame:
+    """Long reviews with each reviewer's answer to each labelled case: the real one, or an artificial one."""
+    settings = look_up(PREDICTORS, predictor, "predictor")
+    settings = override(
+        settings, {path: value for path, value in _SETTINGS.items() if path in flatten(settings)}
+    )
+    whole = Log.read(cases, reviews, Inputs.read(probabilities, features, images, layout), layout)
+    wanted = as_names(experts) or whole.experts
+    found = match(wanted, whole.experts)
+    require(
+        (found >= 0).all(), f"--experts names {some(np.array(wanted)[found < 0])}, who is not in the reviews."
+    )
+    log = whole.labelled().in_canonical_order()
+    learnt = log.reviews.at(~log.is_test[log.reviews.case])
+    chosen = np.unique(match(wanted, log.experts))
+    if len(silent := np.setdiff1d(chosen, learnt.expert)):
+        warn(
+            f"No artificial answers for {some(np.array(log.experts)[silent])}, who answered no case to "
+            "learn from."
+        )
+    chosen = np.setdiff1d(chosen, silent)
+    require(
+        len(chosen), "No review is of a labelled case outside the test split, so there is nothing to learn."
+    )
+    within_limit(len(chosen) * len(log.labels), "rows", "The output", "Choose reviewers with --experts.")
+
+    trainer = Trainer(monitor=ProgressMonitor(None))
+    embedded = _embed(log, Intake.fit(log, (), encoder, image_size), trainer)
+    pool = _pool(embedded.at(~log.is_test) if log.is_test.any() else embedded, settings)
+    expertises = _fit(settings, pool, learnt.of_cases(~log.is_test), chosen, log, trainer)
+    parts = [_real(whole.reviews.at(np.isin(whole.reviews.expert, found)), whole)]
+    for expert, expertise in zip(chosen, expertises, strict=True):
+        real, p_correct = log.reviews.at(log.reviews.expert == expert), expertise(embedded).astype(float)
+        random = generator("wrong", int(expert))
+        # Drawn, where that is possible, so that a reviewer who is right 70% of the time stays so.
+        right = random.random(len(p_correct)) < p_correct if settings.calibrated else p_correct
+        answers = artificial_answers(random, right, log.labels, len(log.classes), real.case, real.answer)
+        columns = {
+            "case": log.ids.array,
+            "expert": log.experts[expert],
+            "answer": np.array(log.classes, object)[answers],
+        }
+        parts.append(pd.DataFrame(columns).assign(artificial=True, p_correct=p_correct).drop(real.case))
+    return pd.concat(parts).sort_values(["case", "expert"], ignore_index=True)
+
+
+def _fit(
+    predictor: Predictor, pool: Pool, reviews: Reviews, chosen: np.ndarray, log: Log, trainer: Trainer
+) -> list[Expertise]:
+    if isinstance(predictor, BayesPredictor):
+        everyone = fit_together(pool, reviews, len(log.experts))
+        return [everyone[expert] for expert in chosen]
+    answered = {log.experts[expert]: reviews.at(reviews.expert == expert) for expert in chosen}
+    jobs = [
+        PredictorJob(name, 0, predictor, own.case, own.correct(pool.cases.labels))
+        for name, own in answered.items()
+    ]
+    return predictor.fit(jobs, pool, trainer, "expertise")
+
+
+def _real(reviews: Reviews, log: Log) -> pd.DataFrame:
+    return pd.DataFrame(
+        {
+            "case": log.ids.array[reviews.case],
+            "expert": np.array(log.experts, object)[reviews.expert],
+            "answer": np.array(log.classes, object)[reviews.answer],
+            "artificial": False,
+            "p_correct": np.where(log.labels[reviews.case] < 0, np.nan, reviews.correct(log.labels)),
+        }
+    )
+
+
+def _embed(log: Log, intake: Intake, trainer: Trainer) -> Cases:
+    """The paper's first step: an embedding trained on the labels."""
+    numbers = intake(log.cases, log.inputs)
+    embedding = Embedding.fit(numbers)
+    inputs = embedding(numbers)
+    if numbers.probabilities is not None and numbers.features is not None:
+        inputs = np.hstack([inputs, numbers.probabilities])
+    rows, held_out = np.flatnonzero(~log.is_test), make_folds(log.only(~log.is_test)) == 0
+    train, validation = ((inputs[own], log.labels[own]) for own in (rows[~held_out], rows[held_out]))
+    model = train_embeddings({"embedding": (0, _EMBEDDING)}, train, validation, len(log.classes), trainer)
+    return dataclasses.replace(model["embedding"](inputs), labels=log.labels)
+
+
+def _pool(cases: Cases, predictor: Predictor) -> Pool:
+    return Pool(
+        cases, {view: perturb(cases.features, view, 0, ViewSettings())[None] for view in predictor.views}
+    )

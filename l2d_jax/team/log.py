@@ -1,0 +1,125 @@
+"""A user's cases, reviews and input, read and joined."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from l2d_jax.data.case_table import TEST, CaseTable, read_cases
+from l2d_jax.data.layout import Layout
+from l2d_jax.data.review_table import read_reviews
+from l2d_jax.data.reviews import Reviews
+from l2d_jax.data.tables import is_positional
+from l2d_jax.errors import require
+from l2d_jax.notices import counted, some, warn
+from l2d_jax.team.inputs import Inputs
+
+
+@dataclasses.dataclass(frozen=True)
+class Log:
+    """Attributes:
+    labels: -1 for a case without one.
+    by_position: whether the cases have no ids but their numbers.
+    """
+
+    cases: CaseTable
+    classes: tuple[str, ...]
+    labels: np.ndarray
+    experts: tuple[str, ...]
+    reviews: Reviews
+    inputs: Inputs
+    by_position: bool = False
+
+    @classmethod
+    def read(
+        cls,
+        cases: Any,
+        reviews: Any,
+        inputs: Inputs,
+        layout: Layout,
+        further: Sequence[str] = (),
+        classes: tuple[str, ...] = (),
+    ) -> "Log":
+        """In the order of the ids. The classes are those given, or the probabilities', or the labels'."""
+        table = read_cases(cases, layout, further)
+        classes = classes or (inputs.probabilities and inputs.probabilities.columns) or table.class_names()
+        labels, order = table.labels(classes), table.by_id()
+        experts: tuple[str, ...] = ()
+        log = Reviews(*np.zeros((3, 0), np.int32))
+        if reviews is not None:
+            experts, log = read_reviews(reviews, table.table.ids, classes, layout, further)
+        log = dataclasses.replace(log, case=np.argsort(order).astype(np.int32)[log.case])
+        inputs, by_position = inputs.joined(table.table.ids), is_positional(cases, layout.case_names)
+        return cls(table.at(order), classes, labels[order], experts, log, inputs, by_position)
+
+    @property
+    def ids(self) -> pd.Series:
+        return self.cases.table.ids
+
+    @property
+    def lasting_ids(self) -> list[str]:
+        """A number means nothing in another call, so such a case is known by its label and its input."""
+        matrix = self.inputs.features or self.inputs.probabilities
+        if not (self.by_position and matrix):
+            return list(self.ids)
+        rows = pd.DataFrame(matrix.rows(self.ids)).assign(label=np.array(self.classes)[self.labels])
+        hashes = pd.util.hash_pandas_object(rows, index=False)
+        return list(hashes.astype("str") + ":" + hashes.groupby(hashes).cumcount().astype("str"))
+
+    @property
+    def correct(self) -> np.ndarray:
+        return self.reviews.correct(self.labels)
+
+    @property
+    def reviewed(self) -> np.ndarray:
+        return self.reviews.covers(len(self.labels))
+
+    @property
+    def is_test(self) -> np.ndarray:
+        splits = self.cases.splits()
+        return np.zeros(len(self.labels), bool) if splits is None else splits == TEST
+
+    def only(self, kept: np.ndarray) -> "Log":
+        return dataclasses.replace(
+            self, cases=self.cases.at(kept), labels=self.labels[kept], reviews=self.reviews.of_cases(kept)
+        )
+
+    def labelled(self) -> "Log":
+        unlabelled, name = self.ids[self.labels < 0], self.cases.table.name
+        require(
+            len(unlabelled) < len(self.labels), f"{name} has no labels for the cases that are to be used."
+        )
+        if len(unlabelled):
+            warn(f"{name}: left out {counted(len(unlabelled), 'case')} without a label: {some(unlabelled)}.")
+        return self.only(self.labels >= 0)
+
+    def to_learn_from(self) -> "Log":
+        """The labelled cases outside the test split."""
+        require(
+            not self.is_test.all(),
+            f"{self.cases.table.name} has only test cases, which are never learnt from.",
+        )
+        return self.only(~self.is_test).labelled()
+
+    def in_canonical_order(self) -> "Log":
+        """Numbers classes and reviewers by what the data says of them, so that their names cannot matter."""
+        first_case = np.full(len(self.classes), len(self.labels))
+        np.minimum.at(first_case, self.labels, np.arange(len(self.labels)))
+        probabilities = self.inputs.probabilities
+        mass = first_case if probabilities is None else probabilities.rows(self.ids).sum(axis=0, dtype=float)
+        classes = np.lexsort([mass, first_case])
+        new_class = np.argsort(classes).astype(np.int32)
+        case, expert, answer = self.reviews.case, self.reviews.expert, new_class[self.reviews.answer]
+        signature = np.zeros(len(self.experts), np.uint64)
+        np.add.at(signature, expert, pd.util.hash_array(case.astype(int) * len(classes) + answer))
+        experts = np.argsort(signature, kind="stable")
+        reviews = Reviews(case, np.argsort(experts).astype(np.int32)[expert], answer)
+        return dataclasses.replace(
+            self,
+            classes=tuple(self.classes[k] for k in classes),
+            labels=new_class[self.labels],
+            experts=tuple(self.experts[e] for e in experts),
+            reviews=reviews.sorted(),
+        )

@@ -1,0 +1,129 @@
+"""`route`: today's assignments."""
+
+import os
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from l2d_jax.data.case_table import read_cases
+from l2d_jax.data.layout import Layout
+from l2d_jax.data.limits import within_limit
+from l2d_jax.data.staffing import Directory, read_available, read_rota
+from l2d_jax.data.tables import Source
+from l2d_jax.errors import require
+from l2d_jax.notices import some, warn
+from l2d_jax.routing.assignment import assign, best_pairs
+from l2d_jax.routing.threshold import most_deferred
+from l2d_jax.team.model import Model, Predictions
+from l2d_jax.team.storage import as_model
+
+NO_HISTORY = "no history: p_expert is the population's prior"
+_PAIRS_AT_ONCE = 5_000_000
+
+
+class _Pairs(NamedTuple):
+    case: np.ndarray
+    expert: np.ndarray
+    p_expert: np.ndarray
+    margin: np.ndarray
+
+
+def route(
+    model: Model | str | os.PathLike[str],
+    cases: Source | None = None,
+    *,
+    probabilities: Any = None,
+    features: Any = None,
+    images: str | os.PathLike[str] | None = None,
+    available: Source | None = None,
+    rota: Source | None = None,
+    budget: float = 1.0,
+    layout: Layout = Layout(),
+) -> pd.DataFrame:
+    """The routes with the largest expected gain, a row for each case in the input's order."""
+    require_budget(budget)
+    model = as_model(model)
+    inputs = model.read_inputs(probabilities, features, images, layout)
+    covariates = [covariate.name for covariate in model.intake.covariates]
+    require(
+        cases is not None or not covariates,
+        f"The model needs the covariate {some(covariates)}: give --cases.",
+    )
+    table = read_cases(inputs.own_cases() if cases is None else cases, layout, covariates)
+    inputs, order = inputs.joined(table.table.ids), table.by_id()
+    table, directory = table.at(order), Directory(model.experts)
+    duty = None if rota is None else read_rota(rota, directory, layout)
+    allowed = None if available is None else read_available(available, table.table.ids, directory, layout)
+    experts = len(directory.names)
+    capacity, cost = None, np.zeros(experts)
+    if duty:
+        capacity = np.zeros(experts, int)
+        capacity[duty.expert], cost[duty.expert] = duty.capacity, duty.cost
+    on_duty = np.ones(experts, bool) if capacity is None else capacity > 0
+    if capacity is not None:
+        count = on_duty[allowed[1]].sum() if allowed else len(table) * on_duty.sum()
+        within_limit(
+            count,
+            "pairs of a case and a reviewer under a rota",
+            "This routing",
+            "Give --available, or split it.",
+        )
+    predicted = model.predict(table, inputs)
+    pairs = _score(model, predicted, _candidates(len(table), on_duty, allowed), cost, capacity is not None)
+    deferred = assign(pairs.case, pairs.expert, pairs.margin, most_deferred(budget, len(table)), capacity)
+
+    # The figures are those of the reviewer who gets the case, and for a case that is kept, of the best one.
+    shown = pd.DataFrame(pairs._asdict()).iloc[np.append(best_pairs(pairs.case, pairs.margin), deferred)]
+    shown = shown.drop_duplicates("case", keep="last").set_index("case")
+    names = np.array(directory.names, object)
+    routes = pd.DataFrame({"case": table.table.ids.array})
+    routes["expert"] = pd.Series(names[pairs.expert[deferred]], pairs.case[deferred], dtype="str")
+    routes["prediction"] = pd.array(np.array(model.classes, object)[predicted.prediction], dtype="str")
+    routes = routes.assign(p_model=predicted.p_model, p_expert=shown["p_expert"], margin=shown["margin"])
+    new = (
+        model.without_history(experts) & on_duty & (np.isin(range(experts), allowed[1]) if allowed else True)
+    )
+    if new.any():
+        warn(
+            f"No history for {some(names[new])}: their figures are the population's prior. See the column "
+            "note."
+        )
+        routes["note"] = pd.Series(NO_HISTORY, shown.index[new[shown["expert"]]], dtype="str")
+    if not len(pairs.case):
+        warn("No reviewer is both on duty and available, so the model decides every case.")
+    return routes.iloc[np.argsort(order)].reset_index(drop=True)
+
+
+def require_budget(budget: float) -> None:
+    require(0 <= budget <= 1, f"--budget is a share of the cases from 0 to 1, such as 0.2, not {budget}.")
+
+
+def _candidates(
+    cases: int, on_duty: np.ndarray, allowed: tuple[np.ndarray, np.ndarray] | None
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    if allowed:
+        yield allowed[0][on_duty[allowed[1]]], allowed[1][on_duty[allowed[1]]]
+        return
+    experts = np.flatnonzero(on_duty)
+    for rows in np.array_split(np.arange(cases), 1 + cases * len(experts) // _PAIRS_AT_ONCE):
+        yield np.repeat(rows, len(experts)), np.tile(experts, len(rows))
+
+
+def _score(
+    model: Model,
+    predicted: Predictions,
+    candidates: Iterator[tuple[np.ndarray, np.ndarray]],
+    cost: np.ndarray,
+    keep_alternatives: bool,
+) -> _Pairs:
+    """Each case's best pair and, since a rota may need them, the others that gain anything."""
+    kept = []
+    for case, expert in candidates:
+        p_expert = model.p_expert(predicted, case, expert)
+        margin = p_expert - predicted.p_model[case] - cost[expert]
+        needed = (margin > 0) & keep_alternatives
+        needed[best_pairs(case, margin)] = True
+        kept.append([values[needed] for values in (case, expert, p_expert, margin)])
+    return _Pairs(*map(np.concatenate, zip(*kept, strict=True)))

@@ -1,0 +1,51 @@
+"""Accuracy within each value of a column, and the gaps between those."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from l2d_jax.data.names import distinct, match
+from l2d_jax.data.tables import Table
+from l2d_jax.errors import require
+from l2d_jax.metrics.gaps import AGE_BINS, equal_bins, largest_gap, mean_gap
+from l2d_jax.metrics.intervals import bootstrap
+from l2d_jax.team.covariates import MOST_LEVELS, numeric
+
+_COMPARED = ("team", "model", "reviewers")
+_MOST_NUMBERS = 12
+
+
+def slice_accuracies(
+    table: Table, name: str, scores: dict[str, np.ndarray], groups: np.ndarray
+) -> dict[str, Any]:
+    """Cases with an empty cell are listed, and are not part of the gaps."""
+    names, level = _levels(table, name)
+    require(len(names) <= MOST_LEVELS, f"The slice {name!r} in {table.name} has over {MOST_LEVELS} values.")
+    levels = [
+        {"value": value, "cases": int(own.sum())}
+        | bootstrap({key: scores[key][own] for key in _COMPARED}, groups[own])
+        for number, value in enumerate(names)
+        if (own := level == number).any()
+    ]
+    known = np.array(names)[level] != ""
+    gaps = {
+        kind: {key: measure(scores[key][known], level[known]) if known.any() else 0.0 for key in _COMPARED}
+        for kind, measure in {"gap": largest_gap, "mean_gap": mean_gap}.items()
+    }
+    return gaps | {"values": levels}
+
+
+def _levels(table: Table, name: str) -> tuple[list[str], np.ndarray]:
+    column, values = table.column(name), numeric(table, name)
+    if values is None:
+        names = distinct(column)
+        return names, match(column, names)
+    if pd.Series(values).nunique() <= _MOST_NUMBERS:
+        level = pd.factorize(values, sort=True)[0]
+    else:
+        level, known = np.full(len(values), -1), ~np.isnan(values)
+        level[known] = equal_bins(values[known], AGE_BINS)
+    spans = pd.Series(values).groupby(level).agg(["min", "max"]).reindex(range(level.max() + 1))
+    names = [f"{low:.12g}" if low == high else f"{low:.12g} to {high:.12g}" for low, high in spans.to_numpy()]
+    return [*names, ""], np.where(level < 0, len(names), level)

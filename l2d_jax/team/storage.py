@@ -1,0 +1,123 @@
+"""The model folder: `model.json`, and the Orbax arrays that it names.
+
+Saving writes new arrays beside the old ones and then replaces the JSON, which is the one atomic step.
+"""
+
+import dataclasses
+import json
+import os
+import re
+import shutil
+import uuid
+from pathlib import Path
+from typing import Any
+
+import filelock
+import numpy as np
+import pydantic
+
+from l2d_jax.errors import L2DError, require
+from l2d_jax.files import digest, write_text
+from l2d_jax.team.model import Model
+from l2d_jax.training.checkpoints import load_arrays, save_arrays
+
+FORMAT_VERSION = 1
+_DOCUMENT, _LOCK = "model.json", ".lock"
+_ARRAYS = re.compile(r"arrays-[0-9a-f]{32}")
+
+
+def require_writable(path: str | os.PathLike[str]) -> None:
+    """Refuses a place that holds anything but a model."""
+    folder = Path(path).expanduser()
+    require(not folder.is_file(), f"{folder} is a file. A model is a folder.")
+    if not folder.is_dir():
+        return
+    names = [entry.name for entry in folder.iterdir() if not entry.name.startswith(".")]
+    require(
+        not names or any(map(_ARRAYS.match, names)),
+        f"{folder} is not empty and holds no model. Name a new folder.",
+    )
+
+
+def save_model(model: Model, path: str | os.PathLike[str]) -> None:
+    """Writes into a new or empty folder, or over an older model. A failure leaves that one whole."""
+    require_writable(path)
+    folder, name = Path(path).expanduser(), f"arrays-{uuid.uuid4().hex}"
+    arrays: dict[str, np.ndarray] = {}
+
+    def set_aside(value: Any) -> Any:
+        if dataclasses.is_dataclass(value):
+            return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+        array = np.asarray(value)
+        key = str(len(arrays)) if array.size else None  # Orbax cannot store an empty array
+        arrays.update({key: array} if key else {})
+        return {"$array": key, "shape": array.shape, "dtype": array.dtype.name}
+
+    content = json.loads(json.dumps(model, default=set_aside))
+    document = {
+        "format_version": FORMAT_VERSION,
+        "arrays": name,
+        "digest": _digest(content, arrays),
+        "model": content,
+    }
+    folder.mkdir(parents=True, exist_ok=True)
+    with filelock.FileLock(folder / _LOCK):
+        try:
+            save_arrays(folder / name, arrays)
+            write_text(folder / _DOCUMENT, json.dumps(document, ensure_ascii=False, indent=1) + "\n")
+        except (OSError, ValueError) as error:  # TensorStore reports a full disk as a ValueError
+            _remove(folder, lambda entry: entry.startswith(name))
+            raise L2DError(f"The model cannot be written to {folder}: {str(error)[:200]}") from error
+        _remove(folder, lambda entry: entry != name)
+
+
+def load_model(path: str | os.PathLike[str]) -> Model:
+    folder = Path(path).expanduser()
+    require(
+        (folder / _DOCUMENT).is_file(), f"{folder} holds no model: it has no {_DOCUMENT}. Run l2d fit first."
+    )
+    part = _DOCUMENT
+    try:
+        document = json.loads((folder / _DOCUMENT).read_bytes())
+        version = document["format_version"]
+        require(
+            version <= FORMAT_VERSION, f"The model {folder} has format {version}. Upgrade l2d_jax to read it."
+        )
+        part = _ARRAYS.findall(document["arrays"])[0]
+        arrays = load_arrays(folder / part)
+        require(
+            _digest(document["model"], arrays) == document["digest"],
+            f"The model {folder} is damaged: its content does not match its digest. Restore it, or fit it "
+            "again.",
+        )
+        return pydantic.TypeAdapter(Model).validate_python(_with_arrays(document["model"], arrays))
+    except L2DError:
+        raise
+    except Exception as error:  # Orbax and TensorStore raise many kinds, bare Exception included
+        raise L2DError(
+            f"The model {folder} is damaged: {part} cannot be read. Restore it, or fit it again."
+        ) from error
+
+
+def as_model(model: Model | str | os.PathLike[str]) -> Model:
+    return model if isinstance(model, Model) else load_model(model)
+
+
+def _digest(content: Any, arrays: dict[str, np.ndarray]) -> str:
+    return digest(json.dumps(content, sort_keys=True).encode(), *(arrays[key] for key in sorted(arrays)))
+
+
+def _with_arrays(value: Any, arrays: dict[str, np.ndarray]) -> Any:
+    if isinstance(value, list):
+        return [_with_arrays(item, arrays) for item in value]
+    if not isinstance(value, dict):
+        return value
+    if "$array" not in value:
+        return {key: _with_arrays(item, arrays) for key, item in value.items()}
+    return arrays[value["$array"]] if value["$array"] else np.zeros(value["shape"], value["dtype"])
+
+
+def _remove(folder: Path, chosen: Any) -> None:
+    for entry in folder.iterdir():
+        if _ARRAYS.match(entry.name) and chosen(entry.name):
+            shutil.rmtree(entry, ignore_errors=True)

@@ -1,0 +1,48 @@
+"""`suggest`: the cases that a reviewer should answer next."""
+
+import dataclasses
+import os
+from typing import Any
+
+import pandas as pd
+
+from l2d_jax.data.layout import Layout
+from l2d_jax.data.names import match
+from l2d_jax.errors import require
+from l2d_jax.expertise.predictor import Pool
+from l2d_jax.expertise.suggestion import suggest_cases
+from l2d_jax.notices import counted, warn
+from l2d_jax.randomness import generator
+from l2d_jax.team.fitting import fit_classifier
+from l2d_jax.team.inputs import Inputs
+from l2d_jax.team.log import Log
+
+
+def suggest(
+    cases: Any,
+    reviews: Any = None,
+    *,
+    count: int,
+    expert: str | None = None,
+    probabilities: Any = None,
+    features: Any = None,
+    images: str | os.PathLike[str] | None = None,
+    encoder: str | None = None,
+    image_size: int | None = None,
+    layout: Layout = Layout(),
+) -> pd.DataFrame:
+    """Labelled cases outside the test split, the most useful first, given the `expert`'s `reviews` so far."""
+    require(count >= 1, f"--count is a number of cases, 1 or more, not {count}.")
+    require((reviews is None) == (expert is None), "Give --reviews and --expert together, or neither.")
+    log = Log.read(cases, reviews, Inputs.read(probabilities, features, images, layout), layout)
+    own = log.reviews.at(log.reviews.expert == match([str(expert).strip()], log.experts)[0])
+    log = dataclasses.replace(log, reviews=own).to_learn_from().in_canonical_order()
+    if expert is not None and not len(log.reviews):
+        warn(f"{expert!r} has answered none of these cases, so the suggestions are those for a newcomer.")
+    left = len(log.labels) - len(log.reviews)
+    require(left, f"{expert!r} has answered every labelled case outside the test split.")
+    if left < count:
+        warn(f"There are only {counted(left, 'case')} to suggest.")
+    pool = Pool(fit_classifier(log, (), encoder, image_size).cases)
+    rows = suggest_cases(pool, generator("suggestions"), count, log.reviews.case, log.correct)
+    return pd.DataFrame({"case": log.ids.array[rows]})

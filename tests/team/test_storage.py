@@ -1,0 +1,69 @@
+import json
+import shutil
+
+import pytest
+
+import l2d_jax
+from l2d_jax.team import storage
+from tests.team.world import TODAY
+
+
+@pytest.fixture
+def folder(model, tmp_path):
+    l2d_jax.save_model(model, tmp_path / "model")
+    return tmp_path / "model"
+
+
+def test_saving_again_replaces_the_model_and_a_moved_folder_opens(model, routes, folder):
+    l2d_jax.save_model(model, folder)
+    moved = folder.rename(folder.with_name("ailleurs é"))
+    assert len(list(moved.glob("arrays-*"))) == 1
+    assert l2d_jax.route(moved, probabilities=TODAY.probabilities).equals(routes)
+
+
+@pytest.mark.parametrize("step", ["save_arrays", "write_text"])
+def test_a_failed_save_leaves_the_old_model_whole(model, routes, folder, monkeypatch, step):
+    def full_disk(*arguments):
+        raise OSError("No space left on device")
+
+    before = sorted(folder.rglob("*"))
+    monkeypatch.setattr(storage, step, full_disk)
+    with pytest.raises(l2d_jax.L2DError, match="No space"):
+        l2d_jax.save_model(model, folder)
+    assert sorted(folder.rglob("*")) == before
+    assert l2d_jax.route(folder, probabilities=TODAY.probabilities).equals(routes)
+
+
+def edit(folder, change):
+    document = json.loads((folder / "model.json").read_text())
+    (folder / "model.json").write_text(json.dumps(document | change(document)))
+
+
+def truncate_arrays(folder):
+    largest = max(folder.glob("arrays-*/**/*"), key=lambda path: path.stat().st_size * path.is_file())
+    largest.write_bytes(largest.read_bytes()[:100])
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda folder: edit(folder, lambda _: {"format_version": 2}), "format 2. Upgrade"),
+        (lambda folder: edit(folder, lambda own: {"model": own["model"] | {"experts": []}}), "digest"),
+        (lambda folder: (folder / "model.json").write_text("{"), "damaged: model.json"),
+        (lambda folder: shutil.rmtree(next(folder.glob("arrays-*"))), "damaged: arrays-"),
+        (truncate_arrays, "damaged"),
+        (shutil.rmtree, "holds no model"),
+    ],
+)
+def test_a_damaged_or_newer_model_is_refused_by_name(folder, damage, message):
+    damage(folder)
+    with pytest.raises(l2d_jax.L2DError, match=message) as refusal:
+        l2d_jax.load_model(folder)
+    assert str(folder) in str(refusal.value)
+
+
+def test_a_folder_of_other_things_is_not_written_into(model, tmp_path):
+    (tmp_path / "model.json").write_text("mine")
+    with pytest.raises(l2d_jax.L2DError, match="holds no model"):
+        l2d_jax.save_model(model, tmp_path)
+    assert (tmp_path / "model.json").read_text() == "mine"
