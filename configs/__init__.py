@@ -1,0 +1,1 @@
+"""The configs that `l2d run --config=NAME` finds by name."""

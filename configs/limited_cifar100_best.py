@@ -1,0 +1,22 @@
+"""The limited-expert study with the strongest encoder that two CPU cores allow, `bayes` and suggested cases.
+
+  l2d run --config=limited_cifar100_best --config.data_dir=DIR --workdir=runs/best
+
+All predictors get the same embedding of DINOv2-small at 154 px. Each image is encoded once, so FixMatch's
+views are made from the features. docs/few-labels.md has the results, the time and the hardware.
+"""
+
+from ml_collections import ConfigDict
+
+from l2d_jax import load_config
+
+
+def get_config() -> ConfigDict:
+    config = load_config("limited_cifar100")
+    config.encoder.name = "dinov2_small"
+    config.encoder.size = 154
+    config.views.source = "features"
+    config.predictors = ("bayes", "embedding_svm", "embedding_nn", "embedding_fixmatch")
+    config.selection = ("random", "suggested")
+    config.methods = ("compare_confidence", "softmax")
+    return config

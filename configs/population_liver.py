@@ -1,0 +1,16 @@
+"""population_blood on OrganAMNIST: axial CT slices from the Liver Tumor Segmentation Benchmark.
+
+  l2d run --config=population_liver --config.data_dir=DIR --workdir=runs/population_liver
+
+It has run only on a small stand-in file, not on the real images.
+"""
+
+from ml_collections import ConfigDict
+
+from l2d_jax import load_config
+
+
+def get_config() -> ConfigDict:
+    config = load_config("population_blood")
+    config.dataset = "organamnist"
+    return config

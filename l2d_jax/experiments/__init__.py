@@ -1,0 +1,1 @@
+"""The studies as sweeps, and their records."""

@@ -1,0 +1,105 @@
+"""Where the study of unseen experts gets its cases and its experts."""
+
+import functools
+from collections.abc import Iterator
+from typing import Protocol
+
+import numpy as np
+from scipy import special
+
+from l2d_jax.data import imagenet16h
+from l2d_jax.data.cases import Cases
+from l2d_jax.data.cohort import Roster
+from l2d_jax.data.dataset import split_rows
+from l2d_jax.data.specialists import Specialists
+from l2d_jax.embedding.model import Standardiser, fit_temperature
+from l2d_jax.embedding.views import perturb
+from l2d_jax.errors import require
+from l2d_jax.experiments.embedded import Embedded, ImageSource, needed_views, view_rows
+from l2d_jax.experiments.population_study import PopulationStudy
+from l2d_jax.expertise.predictor import Pool
+from l2d_jax.expertise.selection import require_enough
+from l2d_jax.files import digest
+from l2d_jax.randomness import generator
+from l2d_jax.training.trainer import Trainer
+
+
+class Source(Protocol):
+    fingerprint: str
+    classes: tuple[str, ...]
+    sizes: tuple[int, int, int]
+
+    def embedded(self, seed: int) -> Iterator[Embedded]: ...
+
+    def roster(self, kind: str, seed: int) -> Roster: ...
+
+
+def open_source(study: PopulationStudy, trainer: Trainer) -> Source:
+    if study.dataset == imagenet16h.NAME:
+        return RealPeople(study)
+    return SimulatedOnImages(study, trainer)
+
+
+class SimulatedOnImages(ImageSource):
+    def __init__(self, study: PopulationStudy, trainer: Trainer) -> None:
+        require("real" not in study.experts, f"experts=real needs dataset={imagenet16h.NAME}.")
+        require(
+            study.corruption == (0,) or not (study.fine_tuning.enabled or study.deferral.backbone.name),
+            "corruption needs a frozen encoder.",
+        )
+        super().__init__(study, trainer)
+        self._settings = study.specialists
+        data = self.dataset
+        self.classes, self.sizes = data.classes, data.sizes
+        require_enough(data.labels[data.rows("train")], max(study.context_per_class), "context_per_class")
+
+    def roster(self, kind: str, seed: int) -> Roster:
+        settings = self._settings
+        return self._specialists.roster(kind, seed, settings.training, settings.pool, settings.specialities)
+
+    def corrupted(self, rows: np.ndarray, level: float) -> np.ndarray:
+        """The encoder's features of these images under Gaussian noise."""
+        images = self.dataset.images[rows]
+        noise = generator("corruption").standard_normal(images.shape, np.float32)
+        return self.frozen.encode(np.round(images + 255 * level * noise).clip(0, 255).astype(np.uint8))
+
+    @functools.cached_property
+    def _specialists(self) -> Specialists:
+        return Specialists(self.dataset, self.features)
+
+
+class RealPeople:
+    """With no pixels, the features are the classifier's log-probabilities."""
+
+    def __init__(self, study: PopulationStudy) -> None:
+        require(study.experts == ("real",), f"{study.dataset} has real people only: set experts=real.")
+        require(
+            study.corruption == (0,) and not (study.fine_tuning.enabled or study.deferral.backbone.name),
+            f"{study.dataset} has no pixels to corrupt or to train a network on.",
+        )
+        require(
+            not any(path.startswith("embedding.") for path in study.sweep),
+            f"{study.dataset} has no embedding to sweep.",
+        )
+        self._study = study
+        self._data = data = imagenet16h.load_imagenet16h(study.data_folder, study.classifier)
+        self.classes, self.sizes = data.classes, data.sizes
+        self.fingerprint = digest(data.labels, data.probabilities, data.noise, data.sizes, *data.people)
+
+    def embedded(self, seed: int) -> Iterator[Embedded]:
+        labels, settings = self._data.labels, self._study.views
+        train, validation = split_rows(self.sizes, "train"), split_rows(self.sizes, "validation")
+        logits = np.log(self._data.probabilities.clip(1e-12)).astype(np.float32)
+        log_probs = special.log_softmax(
+            logits / fit_temperature(logits[validation], labels[validation]), axis=1
+        )
+        cases = Cases(Standardiser.fit(log_probs[train])(log_probs), log_probs, labels)
+        plain = cases.features[view_rows(self._study, self.sizes[0])]
+        views = {
+            view: np.stack([perturb(plain, view, draw, settings) for draw in range(settings.draws)])
+            for view in needed_views(self._study)
+        }
+        yield Embedded({"seed": seed}, cases, Pool(cases.at(train), views), None, cases)
+
+    def roster(self, kind: str, seed: int) -> Roster:
+        return self._data.roster(seed)

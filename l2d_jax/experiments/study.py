@@ -1,0 +1,151 @@
+"""The settings that both studies share, and their sweeps."""
+
+import dataclasses
+import itertools
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, ClassVar, NamedTuple, Self
+
+from l2d_jax.data import tfds
+from l2d_jax.data.dataset import Dataset
+from l2d_jax.data.registry import DATASETS
+from l2d_jax.deferral.method import Method, Training
+from l2d_jax.deferral.registry import METHODS
+from l2d_jax.embedding.backbone import FineTuning
+from l2d_jax.embedding.encoder import PIXELS, EncoderSettings
+from l2d_jax.embedding.model import EmbeddingSettings
+from l2d_jax.embedding.views import ViewSettings
+from l2d_jax.errors import look_up, require
+from l2d_jax.experiments.small import shrunk
+from l2d_jax.expertise.predictor import Predictor
+from l2d_jax.expertise.registry import PREDICTORS
+from l2d_jax.files import cache_folder
+from l2d_jax.routing.threshold import Routing
+from l2d_jax.settings import check_limits, flatten, override, static
+from l2d_jax.training.trainer import Engine
+
+TUNABLE = ("method.", "deferral.")
+SWEEPABLE = (*TUNABLE, "predictor.", "embedding.", "routing.")
+
+Row = dict[str, Any]  # of results.csv
+
+
+class Variant(NamedTuple):
+    values: Row  # of the swept settings, by path
+    study: Any  # with those values in place
+
+
+@dataclasses.dataclass(frozen=True)
+class Study:
+    """Attributes:
+    method, predictor: each one's own settings, by its name.
+    sweep: values to try, by the path of a setting. Each combination is a run.
+    tune: the swept paths of which only the value that is best on validation data is reported.
+    most_cases: of each split; 0 for all.
+    small: shrinks everything, to show in a minute that a config runs. Its figures mean nothing.
+    """
+
+    dataset: str = "cifar100"
+    data_dir: str = ""
+    cache_dir: str = ""
+    seeds: tuple[int, ...] = static((0, 1, 2, 3, 4), 0, 2**31 - 1)
+    encoder: EncoderSettings = EncoderSettings()
+    fine_tuning: FineTuning = FineTuning()
+    views: ViewSettings = ViewSettings()
+    embedding: EmbeddingSettings = EmbeddingSettings()
+    predictor: Mapping[str, Predictor] = dataclasses.field(default_factory=lambda: dict(PREDICTORS))
+    methods: tuple[str, ...] = ()
+    method: Mapping[str, Method] = dataclasses.field(default_factory=lambda: dict(METHODS))
+    deferral: Training = Training()
+    routing: Routing = Routing()
+    sweep: Mapping[str, tuple[Any, ...]] = dataclasses.field(default_factory=dict)
+    tune: tuple[str, ...] = ()
+    engine: Engine = Engine()
+    most_cases: int = static(0, 0)
+    small: bool = False
+
+    name: ClassVar[str]
+
+    @property
+    def predictors_in_use(self) -> tuple[str, ...]:
+        return ()
+
+    @property
+    def cache(self) -> Path:
+        return Path(self.cache_dir).expanduser() if self.cache_dir else cache_folder()
+
+    @property
+    def data_folder(self) -> Path:
+        return Path(self.data_dir).expanduser() if self.data_dir else self.cache / "data"
+
+    def open_dataset(self) -> Dataset:
+        dataset = self._read_dataset()
+        return dataset.first(self.most_cases) if self.most_cases else dataset
+
+    def _read_dataset(self) -> Dataset:
+        if self.dataset.startswith(tfds.PREFIX):
+            return tfds.load_tfds(self.dataset.removeprefix(tfds.PREFIX), self.data_folder, self.encoder.size)
+        return look_up(DATASETS, self.dataset, "data set")(self.data_folder)
+
+    def checked(self) -> Self:
+        """Refuses what cannot run, and drops the settings of unused methods and predictors."""
+        settings = flatten(dataclasses.replace(self, sweep={}))
+        for path, values in {**settings, **self.sweep}.items():
+            if isinstance(values, tuple):
+                require(values or path == "tune", f"{path} is empty. Give at least one value.")
+                require(len(set(values)) == len(values), f"{path} has the same value twice: {values}.")
+        for path, values in self.sweep.items():
+            require(
+                path in settings and path.startswith(SWEEPABLE),
+                f"{path} takes one value. Only settings under {', '.join(SWEEPABLE)} can be swept.",
+            )
+            for value in values:
+                check_limits(override(self, {path: value}))
+        check_limits(self)
+        require(
+            not self.fine_tuning.enabled or self.encoder.name != PIXELS,
+            "Pixels have no weights to fine-tune.",
+        )
+        require(
+            not any(path.startswith("deferral.backbone.") for path in self.sweep),
+            "deferral.backbone sets the classifier alone too, and so cannot be swept.",
+        )
+        for path in self.tune:
+            require(
+                path in settings and path.startswith(TUNABLE),
+                f"tune names {path}, but only settings under {' and '.join(TUNABLE)} can be tuned.",
+            )
+        for routing in (variant.study.routing for variant in self.variants("routing.")):
+            require(
+                routing.threshold == "fitted" or not routing.cost,
+                "routing.cost needs routing.threshold=fitted: most scores are not on the scale of a cost.",
+            )
+        study = dataclasses.replace(
+            self,
+            method={name: look_up(self.method, name, "method") for name in self.methods},
+            predictor={name: look_up(self.predictor, name, "predictor") for name in self.predictors_in_use},
+        )
+        changes = shrunk(flatten(dataclasses.replace(study, sweep={}))) if self.small else {}
+        study, in_use = (
+            override(study, changes),
+            flatten(study).keys() - changes - set(self.tune * self.small),
+        )
+        sweep = {path: values for path, values in self.sweep.items() if path in in_use}
+        return dataclasses.replace(
+            study, sweep=sweep, tune=tuple(path for path in self.tune if path in sweep)
+        )
+
+    def resolved(self) -> dict[str, Any]:
+        """Every setting by its path, with all the values of those that are swept."""
+        return {"study": self.name, **flatten(dataclasses.replace(self, sweep={})), **self.sweep}
+
+    def variants(self, *prefixes: str) -> Iterator[Variant]:
+        """Every combination of the swept settings under these prefixes."""
+        paths = [path for path in self.sweep if path.startswith(prefixes)]
+        for combination in itertools.product(*(self.sweep[path] for path in paths)):
+            values = dict(zip(paths, combination, strict=True))
+            yield Variant(values, override(self, values))
+
+
+def run_name(row: Row) -> str:
+    return " ".join(f"{key}={value}" for key, value in row.items() if value is not None)

@@ -1,0 +1,58 @@
+"""A report before it has a format."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import pandas as pd
+from matplotlib.figure import Figure
+
+from l2d_jax.metrics.intervals import Estimate
+
+
+class Table(NamedTuple):
+    title: str
+    note: str
+    header: list[str]
+    rows: list[list[str]]
+    labels: int  # how many columns name the row
+
+
+class Plot(NamedTuple):
+    title: str
+    note: str
+    figure: Figure
+
+
+class Report(NamedTuple):
+    title: str
+    lead: str
+    tables: list[Table]
+    plots: list[Plot]
+    remarks: Sequence[str] = ()  # conclusions and warnings
+
+
+def interval(estimate: Estimate | None, sign: str = "") -> str:
+    """In percent."""
+    if estimate is None:
+        return ""
+    return "{:{s}.1f} ({:{s}.1f} to {:{s}.1f})".format(
+        *(100 * estimate[k] for k in ("value", "low", "high")), s=sign
+    )
+
+
+def cell(values: pd.Series, scale: float = 100, digits: int = 1) -> str:
+    """mean ± sample deviation (count)."""
+    values = values.dropna().astype(float) * scale
+    if values.empty:
+        return ""
+    deviation = f" ± {values.std():.{digits}f}" if len(values) > 1 else ""
+    return f"{values.mean():.{digits}f}{deviation} ({len(values)})"
+
+
+def series_names(rows: pd.DataFrame, column: str, swept: Sequence[str]) -> pd.Series:
+    """`column`, followed by the swept settings that apply to each row."""
+
+    def name(row: Any) -> str:
+        return " ".join([row[column], *(f"{path}={row[path]}" for path in swept if pd.notna(row.get(path)))])
+
+    return pd.Series([name(row) for row in rows.to_dict("records")], index=rows.index, dtype=object)

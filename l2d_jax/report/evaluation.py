@@ -1,0 +1,154 @@
+"""The report of a user's own team."""
+
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from l2d_jax.errors import require
+from l2d_jax.files import write_text
+from l2d_jax.metrics.intervals import proportion
+from l2d_jax.notices import counted
+from l2d_jax.report.content import Plot, Report, Table, interval
+from l2d_jax.report.panels import add_legend, grid, styles
+from l2d_jax.report.render import as_html, as_latex, as_text
+
+_NAMES = {
+    "team": "team",
+    "team_random_reviewer": "team, with no choice of reviewer",
+    "confidence_threshold": "confidence threshold",
+    "model": "model alone",
+    "classifier_as_given": "classifier as given",
+    "reviewers": "reviewers alone",
+    "best_reviewer": "reviewers alone, best for each case",
+}
+_IN_TERMINAL, _PROFILED, _CLASSES_PLOTTED = 20, 6, 30
+_Evaluation = dict[str, Any]
+
+
+def summarise(evaluation: _Evaluation) -> str:
+    """For a terminal."""
+    report = Report("", _lead(evaluation), _tables(evaluation, _IN_TERMINAL), [], evaluation["findings"])
+    return as_text(report)
+
+
+def require_report_folder(folder: str | os.PathLike[str]) -> None:
+    path = Path(folder).expanduser()
+    require(not path.is_file(), f"{path} is a file. The report needs a folder.")
+    require(
+        (path / "evaluation.json").exists()
+        or not any((path / name).exists() for name in ("report.html", "tables.tex")),
+        f"{path} holds another kind of report, which this one would replace. Name a new folder.",
+    )
+
+
+def write_report(evaluation: _Evaluation, folder: str | os.PathLike[str]) -> None:
+    """Writes evaluation.json, report.html and tables.tex."""
+    require_report_folder(folder)
+    path = Path(folder).expanduser()
+    remarks = [*evaluation["findings"], *(f"Warning: {warning}" for warning in evaluation["warnings"])]
+    plots = [_curves(evaluation), _profiles(evaluation)]
+    report = Report("Does deferring help?", _lead(evaluation), _tables(evaluation, None), plots, remarks)
+    write_text(
+        path / "evaluation.json", json.dumps(evaluation, indent=1, ensure_ascii=False, allow_nan=False) + "\n"
+    )
+    write_text(path / "report.html", as_html(report, {}))
+    write_text(path / "tables.tex", as_latex(report))
+
+
+def _lead(evaluation: _Evaluation) -> str:
+    budget = f", with at most {evaluation['budget']:.1%} deferred" if evaluation["budget"] < 1 else ""
+    return (
+        f"The method {evaluation['method']} on {counted(evaluation['cases'], 'case')} with "
+        f"{counted(evaluation['reviews'], 'review')}{budget}. A case can go only to a reviewer who answered "
+        "it. Accuracies are in percent, with 95% intervals."
+    )
+
+
+def _tables(evaluation: _Evaluation, most_reviewers: int | None) -> list[Table]:
+    deferred = {"reviewers": 1, "best_reviewer": 1} | evaluation["deferred"]
+    rows = [
+        [
+            name,
+            interval(evaluation["accuracy"][key]),
+            f"{100 * deferred.get(key, 0):.1f}",
+            interval(evaluation["gain_over"].get(key), "+"),
+        ]
+        for key, name in _NAMES.items()
+        if key in evaluation["accuracy"]
+    ]
+    note = (
+        f"The threshold defers up to a confidence of {evaluation['confidence_cut']:.3f}, tuned in the fit. "
+        "It, and reviewers alone, take one of a case's reviewers at random. Intervals are from a bootstrap "
+        "over groups."
+    )
+    tables = [Table("Accuracy", note, ["who decides", "accuracy", "deferred", "the team's gain"], rows, 1)]
+    rows = [[name, f"{100 * own['error']:.1f}"] for name, own in evaluation["calibration"].items()]
+    tables.append(Table("Calibration", "", ["predicted accuracy of", "mean gap to the actual"], rows, 1))
+    for name, own in evaluation["slices"].items():
+        rows = [
+            [
+                level["value"] or "(empty)",
+                f"{level['cases']:,}",
+                *(interval(level[key]) for key in own["gap"]),
+            ]
+            for level in own["values"]
+        ]
+        for label, key in {"largest gap": "gap", "mean gap to the whole": "mean_gap"}.items():
+            rows.append([label, "", *(f"{100 * gap:.1f}" for gap in own[key].values())])
+        tables.append(
+            Table(f"Accuracy by {name}", "", [name, "cases", *map(_NAMES.__getitem__, own["gap"])], rows, 1)
+        )
+    shown, everyone = evaluation["reviewers"][:most_reviewers], len(evaluation["reviewers"])
+    rows = [
+        [
+            own["expert"],
+            f"{own['answers_in_fit']:,}",
+            f"{own['answers']:,}",
+            interval(own["accuracy"]),
+            f"{own['load']:,}",
+            interval(own["accuracy_on_load"]),
+        ]
+        for own in shown
+    ]
+    title = "Reviewers" if len(shown) == everyone else f"The busiest {len(shown)} of {everyone:,} reviewers"
+    header = ["reviewer", "answers in the fit", "answers here", "accuracy", "cases sent", "accuracy on those"]
+    return [*tables, Table(title, "", header, rows, 1)]
+
+
+def _curves(evaluation: _Evaluation) -> Plot:
+    figure, axes = grid(1, 2, share=False)
+    (left, right), curve = axes[0], evaluation["budget_curve"]
+    style = styles(["team", "confidence threshold", "model", "reviewers"])
+    for key in ("team", "confidence_threshold"):
+        left.plot(curve["deferred"], curve[key], markevery=10, **style[_NAMES[key]])
+    left.set(xlabel="share of cases deferred", ylabel="accuracy")
+    right.axline((1, 1), slope=1, color="grey", linewidth=0.8)
+    for name, own in evaluation["calibration"].items():
+        right.plot(own["predicted"], own["actual"], **style[name])
+    right.set(xlabel="predicted accuracy", ylabel="actual accuracy")
+    add_legend(figure)
+    note = "Left: cases are deferred in order of margin, or of doubt. Right: the diagonal is ideal."
+    return Plot("Budget curve and calibration", note, figure)
+
+
+def _profiles(evaluation: _Evaluation) -> Plot:
+    shown = evaluation["reviewers"][:_PROFILED]
+    classes = sorted({name for own in shown for name in own["by_class"]})[:_CLASSES_PLOTTED]
+    figure, axes = grid(-(-len(shown) // 3), min(len(shown), 3))
+    for panel, own in zip(axes.flat, shown, strict=False):
+        for place, name in enumerate(classes):
+            if estimate := name in own["by_class"] and proportion(*own["by_class"][name].values()):
+                panel.vlines(place, estimate["low"], estimate["high"], alpha=0.4)
+                panel.plot(place, estimate["value"], "o", color="C0", markersize=4)
+        panel.set_xticks(
+            np.arange(len(classes)), [name[:16] for name in classes], rotation=90, parse_math=False
+        )
+        panel.set(ylim=(0, 1.03), xlim=(-0.5, len(classes) - 0.5))
+        panel.set_title(own["expert"][:30], fontsize=10, parse_math=False)
+    for panel in axes.flat[len(shown) :]:
+        panel.remove()
+    note = "The busiest reviewers' accuracy by class, with 95% intervals. evaluation.json has everyone's."
+    return Plot("Reviewers' profiles", note, figure)

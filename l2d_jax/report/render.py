@@ -1,0 +1,64 @@
+"""A report as terminal text, Markdown, LaTeX and one self-contained HTML page."""
+
+import base64
+import importlib.resources
+import io
+import re
+import textwrap
+import warnings
+from typing import Any
+
+import jinja2
+import matplotlib
+from matplotlib.figure import Figure
+from tabulate import tabulate
+
+from l2d_jax.report.content import Report, Table
+
+
+def as_text(report: Report) -> str:
+    blocks = [f"{_one_line(table.title)}\n{_grid(table, 'simple')}" for table in report.tables]
+    remarks = "\n".join(textwrap.fill(remark, 110, subsequent_indent="  ") for remark in report.remarks)
+    return "\n\n".join(filter(None, [textwrap.fill(report.lead, 110), *blocks, remarks]))
+
+
+def as_markdown(report: Report) -> str:
+    blocks = [f"# {report.title}", report.lead]
+    for table in report.tables:
+        blocks += filter(None, [f"## {table.title}", table.note, _grid(table, "pipe")])
+    return "\n\n".join(blocks) + "\n"
+
+
+def as_latex(report: Report) -> str:
+    blocks = [f"% {report.title}. Needs \\usepackage{{booktabs}}.\n% {report.lead}"]
+    for table in report.tables:
+        grid = _grid(table, "latex_booktabs").replace("±", r"$\pm$").replace("|", r"\textbar{}")
+        # At the start of a row, these two would be read as options of the line break before it.
+        blocks.append(f"% {_one_line(table.title)}\n" + re.sub(r"(?m)^( *)([\[*])", r"\1{\2}", grid))
+    return "\n\n".join(blocks) + "\n"
+
+
+def as_html(report: Report, about: dict[str, Any]) -> str:
+    page = importlib.resources.files("l2d_jax.report").joinpath("page.html").read_text(encoding="utf-8")
+    template = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True).from_string(page)
+    return template.render(report=report, about=about, as_url=_as_url)
+
+
+def _grid(table: Table, style: str) -> str:
+    align = ["left"] * table.labels + ["right"] * (len(table.header) - table.labels)
+    header, *rows = ([*map(_one_line, row)] for row in (table.header, *table.rows))
+    return tabulate(rows, header, style, disable_numparse=True, colalign=align)
+
+
+def _one_line(text: str) -> str:
+    """Without the control characters by which a user's text could end a comment or steer a terminal."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", text)
+
+
+def _as_url(figure: Figure) -> str:
+    svg = io.BytesIO()
+    # With no date, the same results give the same page. Text stays text, for the browser's fonts to draw.
+    with matplotlib.rc_context({"svg.hashsalt": "l2d", "svg.fonttype": "none"}), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from font")
+        figure.savefig(svg, format="svg", metadata={"Date": None})
+    return "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()

@@ -1,0 +1,28 @@
+"""What `check` prints."""
+
+from typing import Any
+
+from l2d_jax.notices import counted
+from l2d_jax.report.content import Report, Table, interval
+from l2d_jax.report.render import as_text
+
+
+def summarise_check(summary: dict[str, Any]) -> str:
+    splits = ", ".join(f"{count:,} {name}" for name, count in summary["splits"].items() if count)
+    lead = (
+        f"{counted(summary['cases'], 'labelled case')}{f' ({splits})' if splits else ''} of "
+        f"{counted(len(summary['classes']), 'class')}. {counted(summary['reviews'], 'review')} by "
+        f"{counted(len(summary['reviewers']), 'reviewer')} cover {summary['reviewed_cases']:,} of them."
+    )
+    if summary["classifier_accuracy"] is not None:
+        lead += f" The classifier is right on {summary['classifier_accuracy']:.1%}."
+    classes = [[name, f"{count:,}"] for name, count in summary["classes"].items()]
+    reviewers = [
+        [own["expert"], f"{own['answers']:,}", interval(own["accuracy"])] for own in summary["reviewers"]
+    ]
+    tables = [
+        Table("Classes", "", ["class", "cases"], classes, 1),
+        Table("Reviewers", "", ["reviewer", "answers", "accuracy in percent (95% interval)"], reviewers, 1),
+    ]
+    remarks = [f"Warning: {warning}" for warning in summary["warnings"]] or ["Nothing looks suspicious."]
+    return as_text(Report("", lead, tables, [], remarks))
