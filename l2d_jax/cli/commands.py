@@ -1,0 +1,247 @@
+"""Each command's flags, and the calls that it makes. Nothing heavy is imported until one runs."""
+
+import dataclasses
+import logging
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import l2d_jax
+from l2d_jax.errors import require
+
+Values = dict[str, Any]  # of the flags that were given
+log = logging.getLogger(__name__)
+
+
+class Flag(NamedTuple):
+    kind: str  # "string", "list", "float", "integer" or "bool"
+    help: str
+
+
+INPUT = {
+    "probabilities": Flag("string", "A table of case and a column for each class."),
+    "features": Flag("string", "An .npz with case and features, or a table of case and numbers."),
+    "images": Flag("string", "A folder of images, named after their cases or in the cases' image column."),
+}
+ENCODER = {
+    "encoder": Flag(
+        "string", "For --images: resnet18 (the default), resnet50, dinov2_small, a hub name or a folder."
+    ),
+    "image_size": Flag(
+        "integer", "The side that images are resized to. By default their own, within 96 to 224."
+    ),
+}
+LAYOUT = {
+    "case_column": Flag("list", "The name of the id column; several if the files differ."),
+    **{
+        f"{role}_column": Flag("string", f"The name of the {role} column.")
+        for role in ("label", "group", "split", "image", "expert", "answer")
+    },
+    "classes": Flag("list", "All classes, if no probabilities name them and the labels lack some."),
+    "skip": Flag("list", "Answers that stand for no answer, such as HEDGE."),
+    "aliases": Flag("list", "Other names of classes, such as YES=1,NO=0."),
+    "conflicts": Flag("string", "For a reviewer's differing answers to a case: error, first, last or drop."),
+    "encoding": Flag("string", "Of text files that are not Unicode. By default windows-1252."),
+}
+_CASES = {"cases": Flag("string", "A table of case and label, and optionally group, split and others.")}
+_LOG = _CASES | {
+    "reviews": Flag("string", "A table of case, expert and answer, or of case and a column a reviewer.")
+}
+_MODEL = {"model": Flag("string", "The model's folder.")}
+_PRIORS = {"priors": Flag("string", "Self-assessments: expert, accuracy, weight and optionally label.")}
+_BUDGET = {"budget": Flag("float", "The largest share of cases to defer, from 0 to 1.")}
+_TABLE = {
+    "out": Flag("string", "The table to write: .csv, .tsv, either with .gz, .parquet or .xlsx."),
+    "verbatim": Flag("bool", "In CSV, do not escape ids that a spreadsheet would run as formulas."),
+}
+
+
+class Command(NamedTuple):
+    purpose: str
+    required: tuple[str, ...]
+    flags: dict[str, Flag]
+    call: Callable[[Values], None]
+
+    @property
+    def layout(self) -> dict[str, Flag]:
+        return LAYOUT if "cases" in self.flags else {}
+
+
+def with_layout(values: Values) -> Values:
+    """Gathers the flags that describe the files into one argument."""
+    given = {name: values.pop(name) for name in LAYOUT if name in values}
+    pairs = [alias.rpartition("=") for alias in given.pop("aliases", ())]
+    require(
+        all(old and new for old, _, new in pairs), "Write --aliases as OTHER=CLASS pairs, such as YES=1,NO=0."
+    )
+    aliases = {old.strip(): new.strip() for old, _, new in pairs}
+    return values | {"layout": dataclasses.replace(l2d_jax.Layout(**given), aliases=aliases)}
+
+
+def _check(values: Values) -> None:
+    from l2d_jax.report.summary import summarise_check
+
+    # The warnings are this command's result, so they go to standard output, and only there.
+    notices = logging.getLogger("l2d_jax.notices")
+    notices.disabled = True
+    try:
+        print(summarise_check(l2d_jax.check(**values)))
+    finally:
+        notices.disabled = False
+
+
+def _fit(values: Values) -> None:
+    _save(l2d_jax.fit, values, values.pop("model"))
+
+
+def _onboard(values: Values) -> None:
+    folder = values.pop("out")
+    require(
+        not _same(folder, values["model"]), "--out must be another folder than --model, which stays as it is."
+    )
+    _save(l2d_jax.onboard, values, folder)
+
+
+def _save(make: Callable[..., Any], values: Values, folder: str) -> None:
+    from l2d_jax.team.storage import require_writable
+
+    require_writable(folder)
+    model = make(**values)
+    l2d_jax.save_model(model, folder)
+    counts = len(model.history.ids), len(model.history.reviews), len(model.experts)
+    log.info("Wrote %s: %s, from %d cases and %d reviews, with %d reviewers.", folder, model.method, *counts)
+
+
+def _evaluate(values: Values) -> None:
+    from l2d_jax.report.evaluation import require_report_folder, summarise
+
+    if folder := values.pop("out", None):
+        require_report_folder(folder)
+    evaluation = l2d_jax.evaluate(**values)
+    print(summarise(evaluation))
+    if folder:
+        l2d_jax.write_report(evaluation, folder)
+        log.info("Wrote evaluation.json, report.html and tables.tex in %s.", folder)
+
+
+def _route(values: Values) -> None:
+    routes = _write(l2d_jax.route, values)
+    log.info("Deferred %d of %d cases.", routes["expert"].notna().sum(), len(routes))
+
+
+def _suggest(values: Values) -> None:
+    log.info("Suggested %d cases.", len(_write(l2d_jax.suggest, values)))
+
+
+def _impute(values: Values) -> None:
+    answers = _write(l2d_jax.impute, values)
+    log.info("Of %d answers, %d are artificial.", len(answers), answers["artificial"].sum())
+
+
+def _write(make: Callable[..., Any], values: Values) -> Any:
+    path, verbatim = values.pop("out"), values.pop("verbatim", False)
+    for name, value in values.items():
+        require(
+            name == "expert" or not _same(path, value),
+            f"--out would replace the file of --{name}. Name another.",
+        )
+    table = make(**values)
+    l2d_jax.write_table(table, path, verbatim=verbatim)
+    return table
+
+
+def _same(path: str, other: Any) -> bool:
+    return isinstance(other, str) and Path(path).expanduser().resolve() == Path(other).expanduser().resolve()
+
+
+COMMANDS = {
+    "check": Command(
+        "Validates the files, and prints the counts, each reviewer's accuracy and anything suspicious.",
+        ("cases", "reviews"),
+        _LOG | INPUT,
+        _check,
+    ),
+    "fit": Command(
+        "Learns who is right where, and saves the model.",
+        ("cases", "reviews", "model"),
+        _LOG
+        | _MODEL
+        | INPUT
+        | ENCODER
+        | _PRIORS
+        | {
+            "method": Flag("string", "bayes (the default), or any method of the studies."),
+            "covariates": Flag("list", "Columns of the cases that bear on reviewers' skill."),
+        },
+        _fit,
+    ),
+    "evaluate": Command(
+        "Says whether deferring helps, on the test split or else on all cases.",
+        ("model", "cases", "reviews"),
+        _MODEL
+        | _LOG
+        | INPUT
+        | _BUDGET
+        | {
+            "slices": Flag("list", "Columns of the cases to compare accuracy across."),
+            "out": Flag("string", "A folder for evaluation.json, report.html and tables.tex."),
+        },
+        _evaluate,
+    ),
+    "route": Command(
+        "Assigns each case to the model or to a reviewer.",
+        ("model", "out"),
+        _MODEL
+        | {"cases": Flag("string", "The cases to route, with any covariates. By default all of the input.")}
+        | INPUT
+        | _BUDGET
+        | _TABLE
+        | {
+            "available": Flag("string", "A table of case and expert: the only pairs allowed."),
+            "rota": Flag("string", "A table of expert, capacity and optionally cost. Others are off duty."),
+        },
+        _route,
+    ),
+    "onboard": Command(
+        "Adds or updates reviewers from a few answers, without retraining.",
+        ("model", "cases", "reviews", "out"),
+        _MODEL | _LOG | INPUT | _PRIORS | {"out": Flag("string", "The new model's folder.")},
+        _onboard,
+    ),
+    "suggest": Command(
+        "Chooses the cases that a reviewer should answer next.",
+        ("cases", "count", "out"),
+        _LOG
+        | INPUT
+        | ENCODER
+        | _TABLE
+        | {
+            "count": Flag("integer", "How many cases to suggest."),
+            "expert": Flag("string", "With --reviews: the reviewer whose answers so far guide the choice."),
+        },
+        _suggest,
+    ),
+    "export": Command(
+        "Writes a prepared tensorflow-datasets set as cases, reviews and images.",
+        ("tfds", "data_dir", "out"),
+        {
+            "tfds": Flag("string", "The set's name, such as cifar10_h."),
+            "data_dir": Flag("string", "The folder in which it was prepared."),
+            "out": Flag("string", "A new folder for cases.csv, reviews.csv and images/."),
+        },
+        lambda values: l2d_jax.export_tfds(values["tfds"], values["data_dir"], values["out"]),
+    ),
+    "impute": Command(
+        "Fills a sparse log with artificial answers.",
+        ("cases", "reviews", "out"),
+        _LOG
+        | INPUT
+        | ENCODER
+        | _TABLE
+        | {
+            "predictor": Flag("string", "bayes (the default), or any predictor of the limited-expert study."),
+            "experts": Flag("list", "The reviewers to fill in. By default all."),
+        },
+        _impute,
+    ),
+}

@@ -1,0 +1,81 @@
+"""`l2d run`."""
+
+import re
+
+from l2d_jax.cli.commands import Flag, Values
+from l2d_jax.cli.names import built_in_configs
+from l2d_jax.errors import require
+
+PURPOSE = "Runs a paper's study, prints its tables, and writes results.csv and report.html."
+USAGE = f"""l2d run --config=NAME_OR_FILE [--config.field=value ...] --workdir=DIR
+
+{PURPOSE}
+Running again in the same workdir resumes. Several values, as in
+--config.method.softmax.alpha=0.5,1, are a sweep.
+"""
+FLAGS = {
+    "config": Flag("string", "A Python file, or the name of a built-in config."),
+    "workdir": Flag("string", "The folder for checkpoints and results."),
+    "show_config": Flag("bool", "Print the resolved settings, and run nothing."),
+    "worker": Flag("string", "I/N: take part I, from 0, of the seeds that N workers share in one workdir."),
+    "hosts": Flag("string", "Share each batch of images among hosts: auto (Slurm, TPU), or I/N for host I."),
+    "coordinator": Flag("string", "With --hosts=I/N: ADDRESS:PORT on host 0."),
+}
+_OVERRIDE = "--config."
+
+
+def configs() -> str:
+    return "\n  ".join(["Built-in configs:", *built_in_configs()])
+
+
+def run(values: Values, overrides: dict[str, str]) -> None:
+    require("config" in values, f"Give --config: a file, or one of {', '.join(built_in_configs())}.")
+    show = values.get("show_config")
+    require("workdir" in values or show, "Give --workdir: the folder for checkpoints and results.")
+    worker, hosts, coordinator = (
+        _part("worker", values.get("worker", "0/1")),
+        values.get("hosts"),
+        values.get("coordinator"),
+    )
+    require(
+        (hosts in (None, "auto")) == (coordinator is None), "Give --hosts=I/N and --coordinator together."
+    )
+    if hosts:
+        from l2d_jax.training.parallel import join_hosts
+
+        join_hosts(coordinator, *((None, None) if hosts == "auto" else _part("hosts", hosts)))
+
+    from l2d_jax.cli.config import load_config, to_study
+    from l2d_jax.experiments.run import run_study
+
+    study = to_study(load_config(values["config"]), overrides)
+    if show:
+        for path, value in study.checked().resolved().items():
+            print(f"{path} = {','.join(map(str, value)) if isinstance(value, tuple) else value}")
+    else:
+        print(run_study(study, values["workdir"], worker).summary)
+
+
+def _part(flag: str, text: str) -> tuple[int, int]:
+    found = re.fullmatch(r"(\d+)/(\d+)", text)
+    require(
+        found and int(found[1]) < int(found[2]), f"Write --{flag} as I/N with I from 0 to N - 1, not {text}."
+    )
+    assert found
+    return int(found[1]), int(found[2])
+
+
+def take_overrides(arguments: list[str]) -> tuple[list[str], dict[str, str]]:
+    """Separates `--config.a=b` and `--config.a b`, whose names depend on the config, from the fixed flags."""
+    others, overrides = [], {}
+    remaining = iter(arguments)
+    for argument in remaining:
+        if not argument.startswith(_OVERRIDE):
+            others.append(argument)
+            continue
+        path, equals, value = argument.removeprefix(_OVERRIDE).partition("=")
+        overrides[path] = value if equals else next(remaining, "--")
+        require(
+            equals or not overrides[path].startswith("--"), f"{argument} needs a value: {argument}=VALUE."
+        )
+    return others, overrides

@@ -1,0 +1,7 @@
+#!/usr/bin/env bash
+# Run on every host of a TPU VM or slice, after pip install '.[tpu]', with WORKDIR on a disk that all share:
+# launch/tpu_vm.sh CONFIG WORKDIR [--config.field=value ...]
+set -euo pipefail
+usage="usage: $0 CONFIG WORKDIR [--config.field=value ...]"
+
+exec l2d run --config="${1:?$usage}" --workdir="${2:?$usage}" --hosts=auto "${@:3}"
