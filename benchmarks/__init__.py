@@ -1,0 +1,1 @@
+"""Throughput beside PyTorch. Run `python -m benchmarks.throughput`."""
