@@ -4,6 +4,7 @@ from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import struct
 from jax import Array
 
@@ -18,8 +19,8 @@ from l2d_jax.settings import static, traced
 from l2d_jax.training.task import Outcome, Tree, take
 
 # Brings the six numbers to about unit range. A variance is at most the flat prior's, 1/12.
-_CENTRE = (0.5, 0.5, 0.5, 0.0, 0.5, 0.0)
-_SCALE = (4.0, 4.0, 4.0, 24.0, 4.0, 24.0)
+CENTRE = np.array([0.5, 0.5, 0.5, 0.0, 0.5, 0.0], np.float32)
+SCALE = np.array([4.0, 4.0, 4.0, 24.0, 4.0, 24.0], np.float32)
 
 
 def role_state(probs: Array, expert: Profile) -> Array:
@@ -96,5 +97,5 @@ class IFD:
 
     def _defer_logits(self, params: Tree, log_probs: Array, expert: Profile) -> Array:
         state = role_state(jnp.exp(jax.lax.stop_gradient(log_probs)), expert)
-        inputs = (state - jnp.array(_CENTRE)) * jnp.array(_SCALE)
+        inputs = (state - CENTRE) * SCALE
         return jnp.asarray(self._rejector.apply(params["rejector"], inputs))[:, 0]

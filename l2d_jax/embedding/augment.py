@@ -1,7 +1,5 @@
 """Image augmentation on the device. Each view maps a key and one float image in [0, 1] to an image."""
 
-from collections.abc import Callable
-
 import dm_pix
 import jax
 import jax.numpy as jnp
@@ -33,14 +31,6 @@ def contrastive(key: jax.Array, image: jax.Array) -> jax.Array:
     jitter, grey = jax.random.bernoulli(coin_key, jnp.array([0.8, 0.2]))
     image = jnp.where(jitter, _colour_jitter(jitter_key, image), image)
     return jnp.where(grey, _greyscale(image), image)
-
-
-VIEWS: dict[str, Callable[[jax.Array, jax.Array], jax.Array]] = {
-    "plain": lambda key, image: image,
-    "weak": weak,
-    "strong": strong,
-    "contrastive": contrastive,
-}
 
 
 def cutout(key: jax.Array, image: jax.Array) -> jax.Array:

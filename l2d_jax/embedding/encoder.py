@@ -3,18 +3,18 @@
 import dataclasses
 import functools
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from typing import Any, Literal
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from l2d_jax.embedding.augment import VIEWS
+from l2d_jax.embedding.pixels import VIEWS, prepared, viewed
 from l2d_jax.errors import require
 from l2d_jax.files import digest
 from l2d_jax.networks.dinov2 import PATCH, DINOv2
-from l2d_jax.networks.pretrained import IMAGENET_DEVIATION, IMAGENET_MEAN, load_network
+from l2d_jax.networks.pretrained import load_network
 from l2d_jax.settings import static
 
 PIXELS = "pixels"
@@ -25,6 +25,7 @@ class EncoderSettings:
     name: str = "resnet18"  # a short name, a Hugging Face name, a folder, or "pixels" for no network
     size: int = static(96, 14, 1024)  # images are resized to this side first
     batch_size: int = static(16, 1)
+    precision: Literal["float32", "bfloat16"] = static("float32")
 
 
 class Encoder:
@@ -39,7 +40,7 @@ class Encoder:
             f"DINOv2 would crop these images. Set encoder.size to a multiple of {PATCH}, such as 154.",
         )
         # By content, so that a folder whose weights have changed is another encoder.
-        self.fingerprint = digest(settings.size, *jax.tree.leaves(variables))
+        self.fingerprint = digest(settings.size, settings.precision, *jax.tree.leaves(variables))
         self._variables = jax.device_put(variables)
 
     def encode(
@@ -49,14 +50,14 @@ class Encoder:
 
         A view's randomness depends on `draw` and on the case's number alone.
         """
-        size, batch_size = self.settings.size, self.settings.batch_size
-        key = jax.random.fold_in(jax.random.key(draw), list(VIEWS).index(view))
+        batch_size = self.settings.batch_size
+        key = jax.random.fold_in(jax.random.key(draw), VIEWS.index(view))
 
         def encode_batch(start: int) -> np.ndarray:
             # The last batch repeats an image, so that every batch has the one compiled shape.
             rows = np.minimum(np.arange(start, start + batch_size), len(images) - 1)
-            viewed = _view(view, key, rows if numbers is None else numbers[rows], images[rows])
-            return np.asarray(_features(self._network, size, self._variables, viewed))
+            pixels = _view(view, key, rows if numbers is None else numbers[rows], images[rows])
+            return np.asarray(_features(self._network, self.settings, self._variables, pixels))
 
         # With two batches in flight, one's serial operations overlap the other's: 30% faster on a CPU.
         with ThreadPoolExecutor(2) as pool:
@@ -68,17 +69,14 @@ class Encoder:
 @functools.partial(jax.jit, static_argnums=0)
 def _view(view: str, key: jax.Array, numbers: jax.Array, images: jax.Array) -> jax.Array:
     keys = jax.vmap(jax.random.fold_in, in_axes=(None, 0))(key, numbers)
-    return jax.vmap(VIEWS[view])(keys, images / 255)
+    return viewed(view, keys, images)
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1))
-def _features(network: nn.Module | None, size: int, variables: Any, images: jax.Array) -> jax.Array:
+def _features(
+    network: nn.Module | None, settings: EncoderSettings, variables: Any, images: jax.Array
+) -> jax.Array:
     if network is None:
         return images.reshape(len(images), -1)
-    return jnp.asarray(network.apply(variables, prepared(images, size)))
-
-
-def prepared(images: jax.Array, size: int) -> jax.Array:
-    """Float images in [0, 1], resized and normalised for a network."""
-    images = jax.image.resize(images, (len(images), size, size, images.shape[-1]), "cubic").clip(0, 1)
-    return (images - IMAGENET_MEAN) / IMAGENET_DEVIATION
+    features = network.apply(variables, prepared(images, settings.size, settings.precision))
+    return jnp.asarray(features, jnp.float32)

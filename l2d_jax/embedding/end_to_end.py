@@ -10,9 +10,9 @@ import numpy as np
 import optax
 from flax import struct
 
-from l2d_jax.embedding.augment import VIEWS
 from l2d_jax.embedding.backbone import Backbone
-from l2d_jax.embedding.encoder import Encoder, EncoderSettings, prepared
+from l2d_jax.embedding.encoder import Encoder, EncoderSettings
+from l2d_jax.embedding.pixels import prepared, viewed
 from l2d_jax.networks.convolution import Mode
 from l2d_jax.networks.heads import Head
 from l2d_jax.networks.pretrained import load_network
@@ -53,16 +53,15 @@ class EndToEnd:
     def _encoded(self, weights: Tree, statistics: Tree, step: Step) -> tuple[Step, Tree]:
         key, *keys = jax.random.split(step.key, 1 + len(step.batch.views))
         views = {
-            name: jax.vmap(VIEWS[name.split()[0]])(
-                parallel.own_part(jax.random.split(own, len(images))), parallel.own_part(images) / 255
+            name: viewed(
+                name.split()[0],
+                parallel.own_part(jax.random.split(own, len(images))),
+                parallel.own_part(images),
             )
             for own, (name, images) in zip(keys, step.batch.views.items(), strict=True)
         }
-        precision = self.backbone.precision
-        if precision == "auto":
-            precision = "float32" if jax.default_backend() == "cpu" else "bfloat16"
         # One pass, so that all views share the batch statistics.
-        images = prepared(jnp.concatenate(list(views.values())), self.backbone.size).astype(precision)
+        images = prepared(jnp.concatenate(list(views.values())), self.backbone.size, self.backbone.precision)
         features, statistics = self.network.apply(
             {"params": weights, **statistics}, images, Mode(True, parallel.axis()), mutable="batch_stats"
         )
@@ -83,21 +82,23 @@ def train_end_to_end(
     return encoder, params["head"], state["head"]
 
 
-class _Labelled(NamedTuple):
+class Labelled(NamedTuple):
     views: dict[str, Any]
     labels: Any
 
 
 @struct.dataclass
-class _Linear:
+class Classification:
     optimizer: Optimizer
     classes: int = static(2)
 
     def init(self, step: Step) -> tuple[Tree, Tree]:
-        return Head(self.classes).init(step.key, step.batch.views["weak"]), None
+        [features] = step.batch.views.values()
+        return Head(self.classes).init(step.key, features), None
 
     def loss(self, params: Tree, state: Tree, step: Step) -> Outcome:
-        logits = jnp.asarray(Head(self.classes).apply(params, step.batch.views["weak"])).T
+        [features] = step.batch.views.values()
+        logits = jnp.asarray(Head(self.classes).apply(params, features)).T
         return Outcome(optax.softmax_cross_entropy_with_integer_labels(logits, step.batch.labels).mean())
 
 
@@ -110,13 +111,14 @@ def train_classifier(
     batch_size: int,
     train: tuple[np.ndarray, np.ndarray],
     classes: int,
+    view: str = "weak",
 ) -> tuple[Encoder, Callable[[np.ndarray], np.ndarray]]:
     """From (images, labels): the backbone, and the map from its features to logits [case, class]."""
 
-    def load(seed: int, step: int) -> _Labelled:
+    def load(seed: int, step: int) -> Labelled:
         rows = generator("images", seed, step).integers(len(train[1]), size=batch_size)
-        return _Labelled({"weak": train[0][rows]}, train[1][rows])
+        return Labelled({view: train[0][rows]}, train[1][rows])
 
-    run = Run(f"seed={seed}", seed, _Linear(optimizer, classes))
+    run = Run(f"seed={seed}", seed, Classification(optimizer, classes))
     encoder, head, _ = train_end_to_end(trainer, stage, run, backbone, load)
     return encoder, lambda features: np.asarray(Head(classes).apply(head, features)).T

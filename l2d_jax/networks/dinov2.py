@@ -1,5 +1,6 @@
 """DINOv2 (Oquab et al. 2024) as a feature encoder."""
 
+import functools
 import math
 
 import flax.linen as nn
@@ -30,16 +31,17 @@ class Layer(nn.Module):
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
         batch, tokens, width = x.shape
-        y = nn.LayerNorm(name="norm1")(x)
+        dense, norm = (functools.partial(kind, dtype=x.dtype) for kind in (nn.Dense, nn.LayerNorm))
+        y = norm(name="norm1")(x)
         query, key, value = (
-            nn.Dense(width, name=name)(y).reshape(batch, tokens, -1, HEAD_WIDTH)
+            dense(width, name=name)(y).reshape(batch, tokens, -1, HEAD_WIDTH)
             for name in ("query", "key", "value")
         )
-        y = nn.Dense(width, name="output")(nn.dot_product_attention(query, key, value).reshape(x.shape))
-        x += self.param("layer_scale1", nn.initializers.ones, (width,)) * y
-        y = nn.Dense(4 * width, name="fc1")(nn.LayerNorm(name="norm2")(x))
-        y = nn.Dense(width, name="fc2")(nn.gelu(y, approximate=False))
-        return x + self.param("layer_scale2", nn.initializers.ones, (width,)) * y
+        y = dense(width, name="output")(nn.dot_product_attention(query, key, value).reshape(x.shape))
+        x += self.param("layer_scale1", nn.initializers.ones, (width,)).astype(x.dtype) * y
+        y = dense(4 * width, name="fc1")(norm(name="norm2")(x))
+        y = dense(width, name="fc2")(nn.gelu(y, approximate=False))
+        return x + self.param("layer_scale2", nn.initializers.ones, (width,)).astype(x.dtype) * y
 
 
 class DINOv2(nn.Module):
@@ -51,7 +53,9 @@ class DINOv2(nn.Module):
 
     @nn.compact
     def __call__(self, images: jax.Array, mode: Mode = Mode()) -> jax.Array:
-        patches = nn.Conv(self.width, (PATCH, PATCH), PATCH, "VALID", name="projection")(images)
+        patches = nn.Conv(self.width, (PATCH, PATCH), PATCH, "VALID", dtype=images.dtype, name="projection")(
+            images
+        )
         batch, rows, columns, _ = patches.shape
         small = nn.initializers.normal(0.02)
         position = self.param("position_embeddings", small, (1, 1 + self.positions, self.width))
@@ -65,6 +69,6 @@ class DINOv2(nn.Module):
         first = self.param("cls_token", small, (1, 1, self.width)) + position[:, :1]
         x = jnp.concatenate([jnp.repeat(first, batch, 0), patches.reshape(batch, -1, self.width)], axis=1)
         for number in range(self.depth):
-            x = Layer(name=f"layer_{number}")(x)
+            x = Layer(name=f"layer_{number}")(x.astype(images.dtype))
         x = nn.LayerNorm(name="layernorm")(x)
         return jnp.concatenate([x[:, 0], x[:, 1:].mean(axis=1)], axis=-1)

@@ -7,11 +7,9 @@ from pathlib import Path
 from typing import Any
 
 import flax.linen as nn
-import huggingface_hub
 import jax
 import jax.numpy as jnp
 import numpy as np
-import safetensors.numpy
 from flax import traverse_util
 
 from l2d_jax.errors import L2DError, require
@@ -28,8 +26,6 @@ SHORT_NAMES = {
     "dinov2_base": "facebook/dinov2-base",
 }
 WEIGHTS_FILE = "model.safetensors"
-IMAGENET_MEAN = np.array([0.485, 0.456, 0.406], np.float32)
-IMAGENET_DEVIATION = np.array([0.229, 0.224, 0.225], np.float32)
 
 # Rewrites, in order, from a checkpoint's tensor names to our modules' paths.
 _RENAMES = (
@@ -59,6 +55,8 @@ def _initialised(network: nn.Module, seed: int) -> Any:
 
 def load_pretrained(name: str) -> tuple[nn.Module, dict[str, Any]]:
     """The network and its variables for a short name, a Hugging Face name, a folder or a file."""
+    import safetensors.numpy  # only here, as is the hub, so that a network from scratch needs neither
+
     require("tf_efficientnet" not in name, f"{name} pads as TensorFlow does. Use weights without tf_.")
     path = _find_weights(name)
     try:
@@ -77,6 +75,8 @@ def load_pretrained(name: str) -> tuple[nn.Module, dict[str, Any]]:
 
 
 def _find_weights(name: str) -> Path:
+    import huggingface_hub
+
     local = Path(name).expanduser()
     if name not in SHORT_NAMES and local.exists():
         return local / WEIGHTS_FILE if local.is_dir() else local

@@ -1,0 +1,27 @@
+"""From stored images to a network's input, for frozen encoders and trained backbones alike."""
+
+import jax
+import numpy as np
+
+from l2d_jax.embedding.backbone import Precision
+
+VIEWS = ("plain", "weak", "strong", "contrastive")  # a view's place here seeds its randomness
+IMAGENET_MEAN = np.array([0.485, 0.456, 0.406], np.float32)
+IMAGENET_DEVIATION = np.array([0.229, 0.224, 0.225], np.float32)
+
+
+def viewed(view: str, keys: jax.Array, images: jax.Array) -> jax.Array:
+    """Floats in [0, 1] from uint8 images, each augmented with its own key."""
+    if view == "plain":
+        return images / 255
+    from l2d_jax.embedding import augment  # only here: it needs dm_pix, which is not of JAX's own stack
+
+    return jax.vmap(getattr(augment, view))(keys, images / 255)
+
+
+def prepared(images: jax.Array, size: int, precision: Precision = "float32") -> jax.Array:
+    """Float images in [0, 1], resized and normalised. Networks compute in the type of their input."""
+    if precision == "auto":
+        precision = "float32" if jax.default_backend() == "cpu" else "bfloat16"
+    images = jax.image.resize(images, (len(images), size, size, images.shape[-1]), "cubic").clip(0, 1)
+    return ((images - IMAGENET_MEAN) / IMAGENET_DEVIATION).astype(precision)
