@@ -1,5 +1,6 @@
 """Embedding-FixMatch with the published settings: 64 labelled and 448 unlabelled cases a step."""
 
+import functools
 import math
 
 import jax
@@ -7,115 +8,151 @@ import numpy as np
 import torch
 from torch.nn import functional
 
-from benchmarks.work import CASES, CLASSES, RUNS, WIDTH, Work
-from l2d_jax.data.cases import Cases
+from benchmarks.heads import CASES, CLASSES, RUNS, WIDTH, made_up_cases
+from benchmarks.work import Setting, Work
 from l2d_jax.expertise.batches import Answers, ViewBatch
-from l2d_jax.expertise.learned import ALIGNMENT_BATCHES, FEATURE_LENGTH, EmbeddingFixMatch
+from l2d_jax.expertise.learned import FEATURE_LENGTH, EmbeddingFixMatch
 from l2d_jax.expertise.predictor import Pool, PredictorJob
 from l2d_jax.settings import override
-from l2d_jax.training.task import Step
+from l2d_jax.training.task import Step, take
 from l2d_jax.training.trainer import Trainer
 
-LABELLED, UNLABELLED, THRESHOLD = 64, 448, 0.95
+LABELLED, UNLABELLED = 64, 448
 BUDGETS = [CLASSES * per_class for per_class in (2, 4, 6, 10, 20, 50, 250)] * 2
+SCALE = FEATURE_LENGTH / WIDTH**0.5
 
 
-class FixMatchSweep:
-    def __init__(self) -> None:
-        random = np.random.default_rng(0)
-        weak, strong = random.standard_normal((2, 1, CASES, WIDTH), np.float32)
-        self.pool = Pool(
-            Cases(weak[0], np.zeros((CASES, CLASSES), np.float32)), {"weak": weak, "strong": strong}
-        )
-        self.rows = random.permutation(CASES)[: max(BUDGETS)]
-        self.correct = random.random((RUNS, len(self.rows))) < 0.7
-        scale = FEATURE_LENGTH / WIDTH**0.5
-        self.weak, self.strong = torch.from_numpy(scale * weak[0]), torch.from_numpy(scale * strong[0])
-        self.answered = self.weak[self.rows]
-        self.targets = torch.from_numpy(self.correct).long()
+def made_up_sweep(random: np.random.Generator, predictor, seeds: int = 1, cases: int = CASES):
+    """A pool, and the jobs of the limited-expert study for so many seeds."""
+    views = {view: random.standard_normal((1, cases, WIDTH), np.float32) for view in predictor.views}
+    rows = random.permutation(cases)[: max(BUDGETS)]
+    jobs = [
+        PredictorJob(f"{seed} {run}", seed, predictor, rows[:budget], random.random(budget) < 0.7)
+        for seed in range(seeds)
+        for run, budget in enumerate(BUDGETS)
+    ]
+    return Pool(made_up_cases(random, cases), views), jobs
 
-    def work(self) -> Work:
-        return Work("fixmatch_sweep", 1000, self.ours, self.one_at_a_time, self.stacked, self.check)
 
-    def ours(self, steps: int) -> object:
-        predictor = override(EmbeddingFixMatch(), {"optimizer.steps": steps})
-        jobs = [
-            PredictorJob(str(run), 0, predictor, self.rows[:budget], self.correct[run, :budget])
-            for run, budget in enumerate(BUDGETS)
-        ]
+class FixMatchSweep(Work):
+    name, unit, units_a_step = "fixmatch_sweep", "run-steps", RUNS
+    steps, loop_steps = 2000, 100
+    predictor = EmbeddingFixMatch()
+
+    def __init__(self, setting: Setting) -> None:
+        super().__init__(setting)
+        self.pool, self.jobs = made_up_sweep(self.random, self.predictor)
+        self.answers = [Answers.padded(job.rows, job.correct, max(BUDGETS)) for job in self.jobs]
+        self.views = setting.tensors(take(self.pool.views, 0))
+        self.answered = self.views["weak"][self.answers[-1].rows]
+        self.targets = setting.tensors(np.stack([own.correct for own in self.answers])).long()
+        self.budgets = setting.tensors(np.array(BUDGETS))
+        step = self._step(0, np.zeros(LABELLED, np.float32), np.arange(UNLABELLED))
+        first = jax.jit(type(self.predictor).init)(self.predictor, step)
+        self.params, self.state = jax.tree.map(lambda leaf: np.stack([leaf] * RUNS), first)
+
+    def ours(self, steps):
+        predictor = override(self.predictor, {"optimizer.steps": steps})
+        jobs = [PredictorJob(job.name, job.seed, predictor, job.rows, job.correct) for job in self.jobs]
         return predictor.fit(jobs, self.pool, Trainer(), "benchmark")
 
-    def one_at_a_time(self, steps: int) -> object:
-        return [self._train((), steps, lambda *a, run=run: self._loss(*a, run)) for run in range(RUNS)]
+    def theirs(self, forward, steps):
+        return self._train(self.params, self.state, forward, steps)
 
-    def stacked(self, steps: int) -> object:
-        return self._train((RUNS,), steps, lambda *arguments: self._losses(*arguments).sum())
+    def looped(self, steps):
+        return [
+            self._train(*take((self.params, self.state), run), functools.partial(self.alone, run), steps)
+            for run in range(RUNS)
+        ]
 
-    def _train(self, runs: tuple[int, ...], steps: int, loss) -> list[torch.Tensor]:
-        params = [torch.zeros(*runs, 2, WIDTH, requires_grad=True), torch.zeros(*runs, 2, requires_grad=True)]
-        average = [torch.zeros_like(param) for param in params]
-        recent = torch.zeros(ALIGNMENT_BATCHES, *runs, 2)
-        optimizer = torch.optim.SGD(params, 0.03, 0.9, weight_decay=5e-4, nesterov=True, fused=True)
-        schedule = torch.optim.lr_scheduler.LambdaLR(
-            optimizer, lambda t: math.cos(7 * math.pi * t / (16 * steps))
+    def _train(self, params, state, losses, steps):
+        params, state = self.setting.tensors(params, trained=True), self.setting.tensors(state)
+        leaves, device = jax.tree.leaves(params), self.setting.device
+        average = [torch.zeros_like(leaf) for leaf in leaves]
+        numbers, places = (
+            torch.arange(steps, device=device)[:, None],
+            torch.rand(steps, LABELLED, device=device),
         )
-        batches = zip(torch.rand(steps, LABELLED), torch.randint(CASES, (steps, UNLABELLED)), strict=True)
-        for number, (places, rows) in enumerate(batches):
-            optimizer.zero_grad()
-            loss(*params, recent, number % ALIGNMENT_BATCHES, places, rows).backward()
-            optimizer.step()
-            schedule.step()
-            with torch.no_grad():
-                torch._foreach_lerp_(average, params, 1e-3)
+        rows = torch.randint(CASES, (steps, UNLABELLED), device=device)
+        optimizer = torch.optim.SGD(leaves, 0.03, 0.9, weight_decay=5e-4, nesterov=True, fused=True)
+        optimizer.register_step_post_hook(
+            torch.no_grad()(lambda *_: torch._foreach_lerp_(average, leaves, 1e-3))
+        )
+        self.descend(
+            optimizer,
+            lambda number: 0.03 * math.cos(7 * math.pi * number / (16 * steps)),
+            lambda number: losses(params, state, numbers[number], places[number], rows[number]),
+            steps,
+        )
         return average
 
-    def _loss(self, weight, bias, recent, slot, places, rows, run) -> torch.Tensor:
-        with torch.no_grad():
-            probs = functional.linear(self.weak.index_select(0, rows), weight, bias).softmax(dim=1)
-            recent[slot] = probs.mean(dim=0)
-            confidence, guess = functional.normalize(probs / recent.sum(dim=0), p=1, dim=1).max(dim=1)
-        picks = (places * BUDGETS[run]).long()
-        labelled = functional.linear(self.answered.index_select(0, picks), weight, bias)
-        strong = functional.linear(self.strong.index_select(0, rows), weight, bias)
-        unlabelled = functional.cross_entropy(strong, guess, reduction="none") * (confidence >= THRESHOLD)
-        return functional.cross_entropy(labelled, self.targets[run, picks]) + unlabelled.mean()
+    def forward(self, params, state, number, places, rows):
+        views, (features, targets) = self.unlabelled(rows), self.labelled(places)
+        confidence, guess = self.guesses(params, state, number, views["weak"]).max(dim=1)
+        strong = functional.cross_entropy(self.logits(params, views["strong"]), guess, reduction="none")
+        return self.supervised(params, features, targets) + (strong * (confidence >= 0.95)).mean(dim=1)
 
-    def _losses(self, weight, bias, recent, slot, places, rows) -> torch.Tensor:
-        def shared(table: torch.Tensor) -> torch.Tensor:
-            logits = torch.addmm(bias.view(-1, 1), weight.view(-1, WIDTH), table.index_select(0, rows).T)
-            return logits.view(RUNS, 2, -1)
+    def alone(self, run, params, state, number, places, rows):
+        views, (features, targets) = self.unlabelled(rows), self.labelled(places, run)
+        confidence, guess = self.guesses_alone(params, state, number, views["weak"]).max(dim=1)
+        strong = functional.cross_entropy(self.logits_alone(params, views["strong"]), guess, reduction="none")
+        supervised = functional.cross_entropy(self.logits_alone(params, features), targets)
+        return supervised + (strong * (confidence >= 0.95)).mean()
 
-        with torch.no_grad():
-            probs = shared(self.weak).softmax(dim=1)
-            recent[slot] = probs.mean(dim=2)
-            confidence, guess = functional.normalize(probs / recent.sum(dim=0)[..., None], p=1, dim=1).max(
-                dim=1
-            )
-        picks = (places * torch.tensor(BUDGETS)[:, None]).long()
-        features = self.answered.index_select(0, picks.view(-1)).view(RUNS, LABELLED, WIDTH)
-        labelled = torch.baddbmm(bias[..., None], weight, features.transpose(1, 2))
-        unlabelled = functional.cross_entropy(shared(self.strong), guess, reduction="none") * (
-            confidence >= THRESHOLD
-        )
-        supervised = functional.cross_entropy(labelled, self.targets.gather(1, picks), reduction="none")
-        return supervised.mean(dim=1) + unlabelled.mean(dim=1)
+    def unlabelled(self, rows):
+        return {name: table.index_select(0, rows) for name, table in self.views.items()}
 
-    def check(self) -> None:
-        weight, bias = torch.randn(RUNS, 2, WIDTH), torch.randn(RUNS, 2)
-        places, rows = torch.rand(LABELLED), torch.randint(CASES, (UNLABELLED,))
-        recent = torch.zeros(ALIGNMENT_BATCHES, RUNS, 2)
+    def labelled(self, places, runs=slice(None)):
+        picks = (places * self.budgets[runs, None]).long()
+        return functional.embedding(picks, self.answered), self.targets[runs].gather(-1, picks)
+
+    def logits(self, params, features):
+        """[run, 2, case], by one matrix product for all runs."""
+        head = params["head"]["params"]
+        weight, bias = head["output_weight"].view(-1, WIDTH), head["output_bias"].view(-1, 1)
+        return torch.addmm(bias, weight, features.T, alpha=SCALE).view(RUNS, 2, -1)
+
+    def logits_alone(self, params, features):
+        head = params["head"]["params"]
+        return functional.linear(features, SCALE * head["output_weight"], head["output_bias"][:, 0])
+
+    def supervised(self, params, features, targets):
+        head = params["head"]["params"]
+        logits = torch.baddbmm(head["output_bias"], head["output_weight"], features.mT, alpha=SCALE)
+        return functional.cross_entropy(logits, targets, reduction="none").mean(dim=1)
+
+    @torch.no_grad()
+    def guesses(self, params, state, number, weak):
+        probs, recent = self.logits(params, weak).float().softmax(dim=1), state["recent"]
+        recent.index_copy_(1, number % recent.shape[1], probs.mean(dim=2)[:, None])
+        scaled = probs / recent.sum(dim=1)[..., None]
+        return scaled / scaled.sum(dim=1, keepdim=True)
+
+    @torch.no_grad()
+    def guesses_alone(self, params, state, number, weak):
+        probs, recent = self.logits_alone(params, weak).float().softmax(dim=1), state["recent"]
+        recent.index_copy_(0, number % len(recent), probs.mean(dim=0)[None])
+        scaled = probs / recent.sum(dim=0)
+        return scaled / scaled.sum(dim=1, keepdim=True)
+
+    def _step(self, run, places, rows):
         views = {name: table[0, rows] for name, table in self.pool.views.items()}
-        batch = ViewBatch(views, self.pool.views["weak"], np.zeros(LABELLED, int), places.numpy())
-        for run, stacked in enumerate(self._losses(weight, bias, recent.clone(), 0, places, rows)):
-            head = {"output_weight": weight[run].numpy(), "output_bias": bias[run, :, None].numpy()}
-            answers = Answers.padded(
-                self.rows[: BUDGETS[run]], self.correct[run, : BUDGETS[run]], len(self.rows)
-            )
-            step = Step(batch, answers, jax.random.key(0), np.int32(0))
-            ours = (
-                EmbeddingFixMatch()
-                .loss({"head": {"params": head}}, {"recent": recent[:, run].numpy()}, step)
-                .loss
-            )
-            alone = self._loss(weight[run], bias[run], recent[:, run].clone(), 0, places, rows, run)
-            np.testing.assert_allclose([stacked, alone], ours, rtol=1e-3)
+        batch = ViewBatch(views, self.pool.views["weak"], np.zeros(LABELLED, int), places)
+        return Step(batch, self.answers[run], jax.random.key(0), np.int32(0))
+
+    def checked_weights(self):
+        """Large enough that some guesses are confident."""
+        return self.disturbed(self.params, 0.7), self.state
+
+    def check(self, forward):
+        params, state = self.checked_weights()
+        places, rows = self.random.random(LABELLED, np.float32), self.random.integers(CASES, size=UNLABELLED)
+        loss, tensors = jax.jit(type(self.predictor).loss), self.setting.tensors
+        ours = [
+            loss(self.predictor, *take((params, state), run), self._step(run, places, rows)).loss
+            for run in range(RUNS)
+        ]
+        batch = tensors([np.array([0]), places, rows])
+        self.setting.assert_same(forward(tensors(params, trained=True), tensors(state), *batch), ours)
+        alone = [self.alone(run, *tensors(take((params, state), run)), *batch) for run in range(RUNS)]
+        self.setting.assert_same(torch.stack(alone), ours)

@@ -1,96 +1,63 @@
 """The softmax surrogate on linear heads, with AdamW and batches of 512."""
 
-import jax
+import functools
+
 import numpy as np
 import torch
-from scipy import special
 from torch.nn import functional
 
-from benchmarks.work import CASES, CLASSES, RUNS, WIDTH, Work
-from l2d_jax.data.cases import Cases
-from l2d_jax.deferral.fitting import DeferralTask, MethodJob, fit_methods
-from l2d_jax.deferral.method import Panel, Training
+from benchmarks.heads import CASES, CLASSES, RUNS, WIDTH, DeferralWork, simulated_panel
+from benchmarks.work import Setting
 from l2d_jax.deferral.surrogates import Softmax
-from l2d_jax.training.optimizer import Optimizer
-from l2d_jax.training.task import Minibatch, Step
-from l2d_jax.training.trainer import Trainer
-
-BATCH, RATE = 512, 3e-3
+from l2d_jax.training.task import take
 
 
-class SoftmaxSweep:
-    def __init__(self) -> None:
-        random = np.random.default_rng(0)
-        self.cases = Cases(
-            random.standard_normal((CASES, WIDTH), np.float32),
-            special.log_softmax(random.standard_normal((CASES, CLASSES), np.float32), axis=1),
-            random.integers(CLASSES, size=CASES, dtype=np.int32),
-        )
-        self.resident = self.cases.on_device()
-        self.correct = (random.random((RUNS, CASES)) < 0.7).astype(np.float32)
-        self.features, self.right = torch.from_numpy(self.cases.features), torch.from_numpy(self.correct)
-        self.start = functional.pad(torch.from_numpy(self.cases.log_probs), (0, 1))
-        self.labels = torch.from_numpy(self.cases.labels).long()
+class SoftmaxSweep(DeferralWork):
+    name, unit, units_a_step = "softmax_sweep", "run-steps", RUNS
+    steps, loop_steps = 1000, 100
+    method, batch = Softmax(), 512
 
-    def work(self) -> Work:
-        return Work("softmax_sweep", 500, self.ours, self.one_at_a_time, self.stacked, self.check)
+    def __init__(self, setting: Setting) -> None:
+        super().__init__(setting)
+        self.panels = [simulated_panel(self.random, self.cases, 1) for _ in range(RUNS)]
+        self.right = setting.tensors(np.concatenate([panel.correct for panel in self.panels]))
+        self.start = functional.pad(self.table.log_probs, (0, 1))
+        self.zeros = [np.zeros((RUNS, CLASSES + 1, width), np.float32) for width in (WIDTH, 1)]
 
-    def ours(self, steps: int) -> object:
-        training = Training(Optimizer(steps, RATE), BATCH)
-        jobs = [MethodJob(str(run), 0, Softmax(), training, self._panel(run)) for run in range(RUNS)]
-        return fit_methods(jobs, self.resident, Trainer(), "benchmark")
+    def theirs(self, forward, steps):
+        return self.train(self.zeros, forward, steps)
 
-    def one_at_a_time(self, steps: int) -> object:
+    def looped(self, steps):
         return [
-            self._train((), steps, lambda w, b, rows, run=run: self._loss(w, b, rows, run))
+            self.train(take(self.zeros, run), functools.partial(self._alone, run), steps)
             for run in range(RUNS)
         ]
 
-    def stacked(self, steps: int) -> object:
-        return self._train((RUNS,), steps, lambda *arguments: self._losses(*arguments).sum())
-
-    def _panel(self, run: int) -> Panel:
-        return Panel(self.correct[run : run + 1], np.ones((1, CASES), bool))
-
-    def _train(self, runs: tuple[int, ...], steps: int, loss) -> torch.Tensor:
-        weight = torch.zeros(*runs, CLASSES + 1, WIDTH, requires_grad=True)
-        bias = torch.zeros(*runs, CLASSES + 1, requires_grad=True)
-        optimizer = torch.optim.AdamW([weight, bias], RATE, weight_decay=0.0, fused=True)
-        schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, steps)
-        for rows in torch.randint(CASES, (steps, BATCH)):
-            optimizer.zero_grad()
-            loss(weight, bias, rows).backward()
-            optimizer.step()
-            schedule.step()
-        return weight
-
-    def _loss(self, weight: torch.Tensor, bias: torch.Tensor, rows: torch.Tensor, run: int) -> torch.Tensor:
-        logits = functional.linear(self.features.index_select(0, rows), weight, bias)
-        log_p = (logits + self.start.index_select(0, rows)).log_softmax(dim=1)
-        return functional.nll_loss(log_p, self.labels[rows]) - (self.right[run, rows] * log_p[:, -1]).mean()
-
-    def _losses(self, weight: torch.Tensor, bias: torch.Tensor, rows: torch.Tensor) -> torch.Tensor:
-        logits = torch.addmm(bias.view(-1, 1), weight.view(-1, WIDTH), self.features.index_select(0, rows).T)
-        log_p = (logits.view(RUNS, -1, BATCH) + self.start.index_select(0, rows).T).log_softmax(dim=1)
-        at_label = log_p.gather(1, self.labels[rows].expand(RUNS, 1, BATCH))[:, 0]
+    def forward(self, params, rows):
+        weight, bias = params
+        logits = torch.addmm(
+            bias.view(-1, 1), weight.view(-1, WIDTH), self.table.features.index_select(0, rows).T
+        )
+        log_p = (logits.view(RUNS, -1, self.batch) + self.start.index_select(0, rows).T).log_softmax(dim=1)
+        at_label = log_p.gather(1, self.table.labels[rows].expand(RUNS, 1, -1))[:, 0]
         return -(at_label + self.right[:, rows] * log_p[:, -1]).mean(dim=1)
 
-    def check(self) -> None:
-        weight, bias = 0.1 * torch.randn(RUNS, CLASSES + 1, WIDTH), torch.randn(RUNS, CLASSES + 1)
-        rows = torch.randint(CASES, (BATCH,))
-        batch = Minibatch(rows.numpy(), self.cases.at(rows.numpy()))
-        for run, stacked in enumerate(self._losses(weight, bias, rows)):
+    def _alone(self, run, params, rows):
+        logits = functional.linear(self.table.features.index_select(0, rows), params[0], params[1][:, 0])
+        log_p = (logits + self.start.index_select(0, rows)).log_softmax(dim=1)
+        deferral = (self.right[run, rows] * log_p[:, -1]).mean()
+        return functional.nll_loss(log_p, self.table.labels[rows]) - deferral
+
+    def check(self, forward):
+        (weight, bias), rows = self.disturbed(self.zeros, 0.1), self.random.integers(CASES, size=self.batch)
+        ours = []
+        for run in range(RUNS):
             params = {
-                name: {
-                    "params": {
-                        "output_weight": weight[run, part].numpy(),
-                        "output_bias": bias[run, part, None].numpy(),
-                    }
-                }
+                name: {"params": {"output_weight": weight[run, part], "output_bias": bias[run, part]}}
                 for name, part in (("classifier", slice(CLASSES)), ("rejector", slice(CLASSES, None)))
             }
-            step = Step(batch, self._panel(run), jax.random.key(0), np.int32(0))
-            ours = DeferralTask(Softmax(), Training()).loss(params, None, step).loss
-            np.testing.assert_allclose(
-                [stacked, self._loss(weight[run], bias[run], rows, run)], ours, rtol=1e-3
-            )
+            ours.append(self.our_loss(params, rows, run))
+        params, rows = self.setting.tensors([weight, bias], trained=True), self.setting.tensors(rows)
+        self.setting.assert_same(forward(params, rows), ours)
+        alone = [self._alone(run, take(params, run), rows) for run in range(RUNS)]
+        self.setting.assert_same(torch.stack(alone), ours)

@@ -1,61 +1,89 @@
-"""Times head training beside PyTorch, on the CPU, with the three sides taking turns in one process."""
+"""Times every hot path beside PyTorch, on the device at hand: python -m benchmarks.throughput"""
 
 import csv
-import statistics
-import time
-from collections.abc import Callable, Sequence
+import importlib.util
+import multiprocessing
+import os
+import sys
+from collections.abc import Sequence
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import jax
 import torch
 from absl import app, flags
-from tabulate import tabulate
 
+from benchmarks.comatch_sweep import CoMatchSweep
+from benchmarks.encoders import DINOv2Small, ResNet18
 from benchmarks.fixmatch_sweep import FixMatchSweep
+from benchmarks.ifd import IFDStep
+from benchmarks.pop_qc import PopQCStep
 from benchmarks.softmax_sweep import SoftmaxSweep
-from benchmarks.work import RUNS, Work
+from benchmarks.table import save_plot, text_table
+from benchmarks.timing import measure
+from benchmarks.wide_resnet import WideResNetStep
+from benchmarks.work import Setting
 
-REPEATS = flags.DEFINE_integer("repeats", 5, "Timed turns for each side.", lower_bound=1)
-OUT = flags.DEFINE_string("out", "build/throughput.csv", "Where the table is saved.")
+WORKS = {
+    work.name: work
+    for work in (
+        SoftmaxSweep,
+        FixMatchSweep,
+        CoMatchSweep,
+        IFDStep,
+        PopQCStep,
+        ResNet18,
+        DINOv2Small,
+        WideResNetStep,
+    )
+}
 
 
-def seconds(side: Callable[[int], object], steps: int) -> float:
-    start = time.perf_counter()
-    side(steps)
-    return time.perf_counter() - start
+def _define_flags() -> None:
+    flags.DEFINE_multi_enum("work", list(WORKS), list(WORKS), "What to time. Repeat the flag for several.")
+    flags.DEFINE_integer("repeats", 5, "Timed turns for each side.", lower_bound=1)
+    flags.DEFINE_enum("precision", None, ["float32", "bfloat16"], "By default bfloat16 on a GPU alone.")
+    flags.DEFINE_bool("compile", True, "Whether to try torch.compile, which needs a C++ compiler.")
+    flags.DEFINE_string("out", "build/throughput.csv", "Where the table is saved. The plot goes beside it.")
 
 
-def measure(work: Work, repeats: int) -> dict[str, object]:
-    work.check()
-    sides = {"ours": work.ours, "loop": work.one_at_a_time, "stacked": work.stacked}
-    first_call = seconds(work.ours, work.steps)
-    work.one_at_a_time(10), work.stacked(10)  # PyTorch warms up too
-    turns = [{name: seconds(side, work.steps) for name, side in sides.items()} for _ in range(repeats)]
-    median = {name: statistics.median(turn[name] for turn in turns) for name in sides}
-    row: dict[str, object] = {"work": work.name}
-    row |= {f"{name}_steps_per_s": round(RUNS * work.steps / median[name]) for name in sides}
-    for name in ("loop", "stacked"):
-        ratios = [turn[name] / turn["ours"] for turn in turns]
-        row[f"vs_{name}"] = round(statistics.median(ratios), 2)
-        row[f"vs_{name}_range"] = f"{min(ratios):.1f} to {max(ratios):.1f}"
-    return row | {"compile_s": round(first_call - median["ours"], 1)}
+def _device() -> tuple[str, str]:
+    """PyTorch's name for the device that JAX has found, and a description."""
+    device = jax.devices()[0]
+    name = "cuda" if device.platform == "gpu" else device.platform
+    if name != "cpu" and not (name == "cuda" and torch.cuda.is_available()):
+        raise app.UsageError(
+            f"PyTorch cannot use JAX's {device.device_kind}. Set JAX_PLATFORMS=cpu to time the CPU."
+        )
+    return name, f"{torch.get_num_threads()} CPU cores" if name == "cpu" else device.device_kind
 
 
 def main(argv: Sequence[str]) -> None:
-    jax.config.update("jax_platforms", "cpu")  # where the PyTorch side runs
-    torch.manual_seed(0)
-    rows = [measure(sweep().work(), REPEATS.value) for sweep in (SoftmaxSweep, FixMatchSweep)]
-    print(
-        f"jax {jax.__version__}, torch {torch.__version__}, {torch.get_num_threads()} threads, "
-        f"{RUNS} runs a sweep. Steps are summed over runs."
-    )
-    print(tabulate(rows, "keys"))
-    Path(OUT.value).parent.mkdir(parents=True, exist_ok=True)
-    with Path(OUT.value).open("w", newline="") as file:
-        writer = csv.DictWriter(file, list(rows[0]))
+    given = flags.FLAGS
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # the two libraries share the GPU
+    os.environ.setdefault("CUDA_VISIBLE_DEVICES", "0")
+    device, described = _device()
+    setting = Setting(device, given.precision or ("float32" if device == "cpu" else "bfloat16"))
+    title = f"{described}, {setting.precision}, jax {jax.__version__}, PyTorch {torch.__version__}"
+    rows = []
+    for name in given.work:
+        print(f"Timing {name}", file=sys.stderr, flush=True)
+        with ProcessPoolExecutor(1, multiprocessing.get_context("forkserver")) as process:
+            rows.append(process.submit(measure, WORKS[name], setting, given.repeats, given.compile).result())
+    print(f"{title}\n{text_table(rows)}")
+    out = Path(given.out)
+    out.parent.mkdir(parents=True, exist_ok=True)
+    with out.open("w", newline="") as file:
+        writer = csv.DictWriter(file, [*rows[0], "setting"])
         writer.writeheader()
-        writer.writerows(rows)
+        writer.writerows(row | {"setting": title} for row in rows)
+    if importlib.util.find_spec("matplotlib"):
+        save_plot(rows, title, out.with_suffix(".svg"))
+    else:
+        print("No plot, since matplotlib is not installed.")
 
 
 if __name__ == "__main__":
+    multiprocessing.set_forkserver_preload(["benchmarks.throughput"])
+    _define_flags()
     app.run(main)

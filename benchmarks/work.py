@@ -1,18 +1,87 @@
-"""What a benchmark is: the same training, written three ways, on made-up features of CIFAR-100's size."""
+"""What a benchmark is: one job on made-up data, done by l2d_jax and by PyTorch."""
 
+import abc
+import dataclasses
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, ClassVar
 
-RUNS = 14  # one seed of the limited-expert study: 2 experts and 7 label budgets
-CASES, WIDTH, CLASSES = 40_000, 512, 20
+import jax
+import numpy as np
+import torch
 
 
-class Work(NamedTuple):
-    """Each side takes every run through `steps` steps."""
+@dataclasses.dataclass(frozen=True)
+class Setting:
+    """What both sides have in common."""
 
-    name: str
-    steps: int
-    ours: Callable[[int], object]
-    one_at_a_time: Callable[[int], object]
-    stacked: Callable[[int], object]
-    check: Callable[[], None]  # raises unless all three get the same losses from the same weights and batch
+    device: str = "cpu"  # as PyTorch names it
+    precision: str = "float32"
+
+    def tensors(self, tree: Any, trained: bool = False) -> Any:
+        """A copy of every array on PyTorch's device, with integers as it wants them for indices."""
+
+        def tensor(array: Any) -> torch.Tensor:
+            value = torch.tensor(np.asarray(array), device=self.device, requires_grad=trained)
+            return value.long() if value.dtype == torch.int32 else value
+
+        return jax.tree.map(tensor, tree)
+
+    def autocast(self) -> torch.autocast:
+        return torch.autocast(self.device, torch.bfloat16, enabled=self.precision == "bfloat16")
+
+    def assert_same(self, theirs: Any, ours: Any) -> None:
+        theirs = theirs.detach().float().cpu().numpy()
+        tolerance = 1e-4 if self.precision == "float32" else 5e-2
+        np.testing.assert_allclose(theirs, ours, rtol=tolerance, atol=tolerance * np.abs(ours).max())
+
+
+class Work(abc.ABC):
+    """PyTorch's side is a `forward` pass, which may be compiled, and the loop around it."""
+
+    name: ClassVar[str]
+    unit: ClassVar[str]
+    units_a_step: int
+    steps: ClassVar[int]  # in one timed turn on a CPU
+    loop_steps: ClassVar[int] = 0  # the same for `looped`, if the work has that form
+    compile_options: ClassVar[dict[str, Any]] = {}
+
+    def __init__(self, setting: Setting) -> None:
+        self.setting = setting
+        self.random = np.random.default_rng(0)
+
+    @abc.abstractmethod
+    def ours(self, steps: int) -> object:
+        """Through the same function that the commands call."""
+
+    @abc.abstractmethod
+    def forward(self, *arguments: Any) -> torch.Tensor:
+        """All runs or experts at once."""
+
+    @abc.abstractmethod
+    def theirs(self, forward: Callable[..., torch.Tensor], steps: int) -> object: ...
+
+    def looped(self, steps: int) -> object:
+        """PyTorch with one run or expert at a time."""
+        raise NotImplementedError
+
+    @abc.abstractmethod
+    def check(self, forward: Callable[..., torch.Tensor]) -> None:
+        """Raises unless every side gets the same numbers from the same weights and batch."""
+
+    def descend(self, optimizer: torch.optim.Optimizer, rate: Callable, losses: Callable, steps: int) -> None:
+        """PyTorch's training loop. `rate` and `losses` take the step's number."""
+        [group] = optimizer.param_groups
+        for number in range(steps):
+            group["lr"] = rate(number)
+            optimizer.zero_grad()
+            with self.setting.autocast():
+                loss = losses(number).sum()
+            loss.backward()
+            optimizer.step()
+
+    def disturbed(self, params: Any, scale: float) -> Any:
+        """For checks: a layer that starts at zero would hide all that lies under it."""
+        return jax.tree.map(
+            lambda leaf: np.asarray(leaf) + scale * self.random.standard_normal(leaf.shape, np.float32),
+            params,
+        )

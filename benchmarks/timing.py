@@ -1,0 +1,131 @@
+"""Times the sides of one work in turns, so that a machine's changing speed falls on all alike."""
+
+import contextlib
+import ctypes
+import functools
+import gc
+import re
+import statistics
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import jax
+import jax.numpy as jnp
+import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.utils.flop_counter import FlopCounterMode
+
+from benchmarks.work import Setting, Work
+
+GPU_STEPS = 10  # a turn on a GPU is this many times as long
+
+
+def seconds(side: Callable[[], object], setting: Setting) -> float:
+    gc.collect()
+    start = time.perf_counter()
+    jax.block_until_ready(side())
+    if setting.device == "cuda":
+        torch.cuda.synchronize()
+    return time.perf_counter() - start
+
+
+def added_megabytes(side: Callable[[], object]) -> int | None:
+    """The most resident memory that a call adds to the process. Only Linux with glibc can tell."""
+
+    def kilobytes(field: str) -> int:
+        return int(re.findall(rf"{field}:\s+(\d+)", Path("/proc/self/status").read_text())[0])
+
+    gc.collect()
+    try:
+        ctypes.CDLL("libc.so.6").malloc_trim(0)  # or memory that was freed earlier would serve for nothing
+        Path("/proc/self/clear_refs").write_text("5")  # restarts the high-water mark
+    except OSError:
+        return None
+    before = kilobytes("VmRSS")
+    side()
+    return round((kilobytes("VmHWM") - before) / 1024)
+
+
+def _peaks(ours: Callable[[], object], best: Callable[[], object], setting: Setting) -> list[int | None]:
+    if setting.device == "cpu":
+        return [added_megabytes(ours), added_megabytes(best)]
+    torch.cuda.reset_peak_memory_stats()
+    best()
+    peaks = jax.devices()[0].memory_stats()["peak_bytes_in_use"], torch.cuda.max_memory_allocated()
+    return [round(peak / 2**20) for peak in peaks]
+
+
+def _matrix_products(setting: Setting) -> tuple[list[Callable[[], object]], int]:
+    """A few large products in each library, and the operations in them."""
+    size, count = (2048, 2) if setting.device == "cpu" else (8192, 20)
+    ours = jax.random.normal(jax.random.key(0), (size, size), setting.precision)
+    theirs = torch.randn(size, size, device=setting.device, dtype=getattr(torch, setting.precision))
+    sides = [
+        lambda: [jnp.dot(ours, ours) for _ in range(count)],
+        lambda: [theirs @ theirs for _ in range(count)],
+    ]
+    return sides, count * 2 * size**3
+
+
+def _operations_a_step(work: Work) -> int:
+    """In matrix products and convolutions, as PyTorch's side does them."""
+    with sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as counter:
+        work.theirs(work.forward, 1)
+    return counter.get_total_flops()
+
+
+def measure(kind: type[Work], setting: Setting, repeats: int, compiling: bool) -> dict[str, object]:
+    """One row of the table. Needs a process of its own, for its memory and its compile times."""
+    torch.manual_seed(0)
+    torch.backends.cudnn.benchmark = True
+    with (
+        jax.default_matmul_precision("BF16_BF16_F32")
+        if setting.precision == "bfloat16"
+        else contextlib.nullcontext()
+    ):
+        return _measure(kind(setting), repeats, compiling)
+
+
+def _measure(work: Work, repeats: int, compiling: bool) -> dict[str, object]:
+    setting, forwards = work.setting, {"eager": work.forward}
+    if compiling:
+        forwards["compiled"] = torch.compile(work.forward, dynamic=False, options=work.compile_options)
+    runners = {"ours": work.ours} | {
+        name: functools.partial(work.theirs, own) for name, own in forwards.items()
+    }
+    runners |= {"loop": work.looped} if work.loop_steps else {}
+    factor = 1 if setting.device == "cpu" else GPU_STEPS
+    steps = {name: factor * (work.loop_steps if name == "loop" else work.steps) for name in runners}
+    sides = {name: functools.partial(runner, steps[name]) for name, runner in runners.items()}
+
+    first = {name: seconds(side, setting) for name, side in sides.items()}
+    for forward in forwards.values():
+        with setting.autocast():
+            work.check(forward)
+    products, operations = _matrix_products(setting)
+    turns, machine = [], []
+    for _ in range(repeats):
+        turns.append({name: steps[name] / seconds(side, setting) for name, side in sides.items()})
+        machine.append(operations / min(seconds(side, setting) for side in products))
+
+    rate = {name: statistics.median(turn[name] for turn in turns) for name in sides}
+    best = max(forwards, key=rate.__getitem__)
+    row: dict[str, object] = {"work": work.name}
+    for column, name in (("vs_loop", "loop"), ("vs_best", best)):
+        row |= _summary(column, [turn["ours"] / turn[name] for turn in turns if name in turn], 2)
+    row |= {"best": best, "unit": f"{work.unit}/s"}
+    row |= _summary("ours", [work.units_a_step * turn["ours"] for turn in turns], 1)
+    for name in ("loop", "eager", "compiled"):
+        row[name] = round(work.units_a_step * rate[name], 1) if name in rate else None
+    for column, name in (("compile_s", "ours"), ("torch_compile_s", "compiled")):
+        row[column] = round(first[name] - steps[name] / rate[name], 1) if name in rate else None
+    row["peak_mb"], row["torch_peak_mb"] = _peaks(sides["ours"], sides[best], setting)
+    row["matmul_gflops"] = round(statistics.median(machine) / 1e9)
+    row["matmul_share"] = round(_operations_a_step(work) * rate["ours"] / statistics.median(machine), 2)
+    return row
+
+
+def _summary(column: str, values: list[float], digits: int) -> dict[str, float | None]:
+    kinds = {column: statistics.median, f"{column}_low": min, f"{column}_high": max}
+    return {name: round(kind(values), digits) if values else None for name, kind in kinds.items()}
