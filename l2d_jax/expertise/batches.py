@@ -54,25 +54,33 @@ class ViewBatches:
 
     @classmethod
     def of(cls, pool: Pool, views: tuple[str, ...], labelled: int, unlabelled: int) -> "ViewBatches":
-        weak = np.asarray(pool.cases.features)[None]
-        if views:
+        weak = pool.views["weak"] if views else np.asarray(pool.cases.features)[None]
+        if weak.shape[1] < len(pool.cases.features):
             # A labelled case without augmented views stands in for its own weak view.
-            weak = np.repeat(weak, len(pool.views["weak"]), axis=0)
+            weak = np.repeat(np.asarray(pool.cases.features)[None], len(weak), axis=0)
             weak[:, : pool.views["weak"].shape[1]] = pool.views["weak"]
         return cls(weak, {view: pool.views[view] for view in views if view != "weak"}, labelled, unlabelled)
 
-    def draw(self, key: jax.Array) -> ViewBatch:
-        # One call for all the numbers: on a CPU each call to the generator has a fixed cost.
+    @property
+    def _tables(self) -> dict[str, Array]:
+        """Those of the unlabelled cases, in the order in which they are drawn."""
+        return {"weak": self.weak, **self.strong} if self.strong else {}
+
+    def draw(self, key: jax.Array) -> tuple[dict[str, jax.Array], jax.Array, jax.Array]:
         chances = jax.random.uniform(key, (2 * self.labelled + (2 + len(self.strong)) * self.unlabelled,))
         places, draws = chances[: 2 * self.labelled].reshape(2, -1)
-        unlabelled = {}
+        rows = {}  # of each table, with its draws laid end to end
         if self.strong:
-            tables = {"weak": self.weak, **self.strong}
             cases, *views = chances[2 * self.labelled :].reshape(-1, self.unlabelled)
-            rows = _index(cases, min(table.shape[1] for table in tables.values()))
-            for (name, table), chance in zip(tables.items(), views, strict=True):
-                unlabelled[name] = table[_index(chance, len(table)), rows]
-        return ViewBatch(unlabelled, self.weak, _index(draws, len(self.weak)), places)
+            cases = _index(cases, min(table.shape[1] for table in self._tables.values()))
+            for (name, table), chance in zip(self._tables.items(), views, strict=True):
+                rows[name] = _index(chance, len(table)) * table.shape[1] + cases
+        return rows, _index(draws, len(self.weak)), places
+
+    def batch(self, drawn: tuple[dict[str, jax.Array], jax.Array, jax.Array]) -> ViewBatch:
+        rows, draws, places = drawn
+        unlabelled = {name: jax.lax.collapse(table, 0, 2)[rows[name]] for name, table in self._tables.items()}
+        return ViewBatch(unlabelled, self.weak, draws, places)
 
 
 class FreshBatch(NamedTuple):

@@ -58,15 +58,24 @@ def finish(task: Task, carry: Carry) -> Trained:
     return Trained(jax.tree.map(lambda total: total / weight, carry.average), carry.state)
 
 
-def shared_step(seed: jax.Array, number: jax.Array, source: Resident | None, batch: Tree) -> Step:
+def _drawn(seed: jax.Array, number: jax.Array, source: Resident | None) -> Step:
     """Keys derive from the seed and the step's number, so neither a resume nor a neighbour alters a run."""
     batch_key, key = jax.random.split(jax.random.fold_in(jax.random.key(seed), number))
-    return Step(batch if source is None else source.draw(batch_key), None, key, number)
+    return Step(None if source is None else source.draw(batch_key), None, key, number)
+
+
+def _filled(step: Step, source: Resident | None, streamed: Tree) -> Step:
+    return step._replace(batch=streamed if source is None else source.batch(step.batch))
+
+
+def first_step(seed: jax.Array, source: Resident | None, streamed: Tree) -> Step:
+    """What `init` reads: the batch of step 0, with a key of its own."""
+    step = _filled(_drawn(seed, jnp.array(0), source), source, streamed)
+    return step._replace(key=jax.random.fold_in(step.key, 2**31 - 1))
 
 
 def begin_lane(lane: Lane, source: Resident | None) -> Carry:
-    step = shared_step(lane.seed, jnp.array(0), source, lane.batch)
-    step = step._replace(key=jax.random.fold_in(step.key, 2**31 - 1))  # not the key of step 0
+    step = first_step(lane.seed, source, lane.batch)
     return over_first_axis(lambda task, inputs: begin(task, step._replace(inputs=inputs)))(
         lane.tasks, lane.inputs
     )
@@ -77,15 +86,17 @@ def advance_lane(
 ) -> tuple[Carry, Scalars]:
     """Takes the steps with the given numbers, and returns each run's mean scalars."""
 
-    def one_step(carries: Carry, number: jax.Array) -> tuple[Carry, Scalars]:
-        step = shared_step(lane.seed, number, source, lane.batch)
+    def one_step(carries: Carry, drawn: Step) -> tuple[Carry, Scalars]:
+        step = _filled(drawn, source, lane.batch)
         return over_first_axis(lambda task, carry, inputs: update(task, carry, step._replace(inputs=inputs)))(
             lane.tasks, carries, lane.inputs
         )
 
     if len(numbers) == 1:  # no scan: on a CPU, convolutions inside one are 25 times slower
-        return one_step(carries, numbers[0])
-    carries, scalars = jax.lax.scan(one_step, carries, numbers)
+        return one_step(carries, _drawn(lane.seed, numbers[0], source))
+    # Drawn before the loop: inside it, the generator would be most of a small step's operations.
+    drawn = jax.vmap(lambda number: _drawn(lane.seed, number, source))(numbers)
+    carries, scalars = jax.lax.scan(one_step, carries, drawn)
     return carries, {name: values.mean(axis=0) for name, values in scalars.items()}
 
 

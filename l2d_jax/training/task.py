@@ -55,7 +55,10 @@ class Trained(NamedTuple):
 class Resident(Protocol):
     """A pytree of data on the device, from which the compiled step draws its own batch."""
 
-    def draw(self, key: jax.Array) -> Tree: ...
+    def draw(self, key: jax.Array) -> Tree:
+        """The random choices of one step. They are drawn for many steps at once, so keep them small."""
+
+    def batch(self, drawn: Tree) -> Tree: ...
 
 
 @dataclasses.dataclass(frozen=True)
@@ -78,9 +81,11 @@ class Minibatches:
     arrays: Tree
     size: int = struct.field(pytree_node=False)
 
-    def draw(self, key: jax.Array) -> Minibatch:
-        rows = jax.random.randint(key, (self.size,), 0, len(jax.tree.leaves(self.arrays)[0]))
-        return Minibatch(rows, take(self.arrays, rows))
+    def draw(self, key: jax.Array) -> jax.Array:
+        return jax.random.randint(key, (self.size,), 0, len(jax.tree.leaves(self.arrays)[0]))
+
+    def batch(self, drawn: jax.Array) -> Minibatch:
+        return Minibatch(drawn, take(self.arrays, drawn))
 
 
 def take(arrays: Tree, index: Any) -> Tree:

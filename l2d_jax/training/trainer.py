@@ -20,7 +20,7 @@ from l2d_jax.training import devices, parallel
 from l2d_jax.training.background import postponed_termination, prefetched
 from l2d_jax.training.checkpoints import Checkpoints, Saved
 from l2d_jax.training.chunks import plan_chunks
-from l2d_jax.training.step import Carry, Lane, begin, finish, shared_step, update
+from l2d_jax.training.step import Carry, Lane, begin, finish, first_step, update
 from l2d_jax.training.task import Resident, Run, Streamed, Task, Trained, Tree, take
 
 log = logging.getLogger(__name__)
@@ -214,11 +214,13 @@ def _measure(signature: _Signature) -> tuple[Carry, int]:
     """The shapes of one run's carry, and a bound on its bytes: its inputs and every array of one step."""
     task, inputs, resident, batch = jax.tree.unflatten(*signature)
 
-    def first_step(task: Task, inputs: Tree, resident: Resident | None, batch: Tree) -> Carry:
-        zero = jax.numpy.array(0)
-        step = shared_step(zero, zero, resident, batch)._replace(inputs=inputs)
+    def one_step(task: Task, inputs: Tree, resident: Resident | None, batch: Tree) -> Carry:
+        step = first_step(jax.numpy.array(0), resident, batch)._replace(inputs=inputs)
         return update(task, begin(task, step), step)[0]
 
-    program, carry = jax.make_jaxpr(first_step, return_shape=True)(task, inputs, resident, batch)
-    arrays = [variable.aval for equation in program.eqns for variable in equation.outvars]
+    program, carry = jax.make_jaxpr(one_step, return_shape=True)(task, inputs, resident, batch)
+    made = [
+        equation for equation in program.eqns if equation.primitive.name != "reshape"
+    ]  # that copies nothing
+    arrays = [variable.aval for equation in made for variable in equation.outvars]
     return carry, sum(math.prod(a.shape) * a.dtype.itemsize for a in arrays + jax.tree.leaves(inputs))

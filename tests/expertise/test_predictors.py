@@ -68,8 +68,8 @@ def test_batches_pair_the_views_of_a_case_and_never_reach_the_padding():
     pool = Pool(
         Cases(numbers, numbers), {"weak": numbers[None, :10] + 0.25, "strong": numbers[None, :10] + 0.5}
     )
-    batch = ViewBatches.of(pool, ("weak", "strong"), 200, 200)
-    batch = jax.device_put(batch).draw(jax.random.key(0))
+    source = jax.device_put(ViewBatches.of(pool, ("weak", "strong"), 200, 200))
+    batch = source.batch(source.draw(jax.random.key(0)))
     np.testing.assert_array_equal(batch.unlabelled["strong"], batch.unlabelled["weak"] + 0.25)
     assert set(batch.unlabelled["weak"][:, 0].astype(int).tolist()) == set(range(10))
     features, targets = batch.labelled(
