@@ -1,6 +1,7 @@
 """From stored images to a network's input, for frozen encoders and trained backbones alike."""
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from l2d_jax.embedding.backbone import Precision
@@ -23,5 +24,9 @@ def prepared(images: jax.Array, size: int, precision: Precision = "float32") -> 
     """Float images in [0, 1], resized and normalised. Networks compute in the type of their input."""
     if precision == "auto":
         precision = "float32" if jax.default_backend() == "cpu" else "bfloat16"
-    images = jax.image.resize(images, (len(images), size, size, images.shape[-1]), "cubic").clip(0, 1)
-    return ((images - IMAGENET_MEAN) / IMAGENET_DEVIATION).astype(precision)
+    images = jax.image.resize(images, (len(images), size, size, images.shape[-1]), "cubic")
+    shape = (*images.shape[:3], 3)  # a grey image gets three channels
+    # By whole rows, since a last axis of three is too short for vector instructions.
+    rows = jnp.broadcast_to(images, shape).reshape(-1, 3 * size).clip(0, 1)
+    rows = (rows - np.tile(IMAGENET_MEAN, size)) / np.tile(IMAGENET_DEVIATION, size)
+    return rows.reshape(shape).astype(precision)

@@ -1,4 +1,4 @@
-"""A convolution with PyTorch's padding that avoids XLA's slow cases on a CPU, and its batch norm.
+"""A convolution with PyTorch's padding, and its batch norm.
 
 Both compute in the type of their input, with weights in float32.
 """
@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 import flax.linen as nn
 import jax
-import jax.numpy as jnp
+
+from l2d_jax.networks.cpu_convolution import across_channels, by_channel, native
 
 
 class Mode(NamedTuple):
@@ -27,27 +28,8 @@ class Conv(nn.Module):
 
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
-        size, stride, pad = self.size, self.stride, self.size // 2
-        _, height, width, channels = x.shape
-        shape = size, size, 1 if self.depthwise else channels, self.features
+        shape = self.size, self.size, 1 if self.depthwise else x.shape[-1], self.features
         kernel = self.param("kernel", nn.initializers.he_normal(), shape).astype(x.dtype)
-        if (self.depthwise or min(height, width) < size) and jax.default_backend() == "cpu":
-            # XLA's CPU convolution is about 20 times slower by channel, or on a map smaller than its kernel.
-            x = jnp.pad(x, ((0, 0), (pad, pad), (pad, pad), (0, 0)))
-            taps = [
-                x[:, row : row + height : stride, column : column + width : stride]
-                for row in range(size)
-                for column in range(size)
-            ]
-            weights = kernel.reshape(-1, self.features)
-            if self.depthwise:
-                return jnp.asarray(sum(tap * weight for tap, weight in zip(taps, weights, strict=True)))
-            return jnp.concatenate(taps, axis=-1) @ weights
-        return jax.lax.conv_general_dilated(
-            x,
-            kernel,
-            (stride, stride),
-            [(pad, pad)] * 2,
-            dimension_numbers=("NHWC", "HWIO", "NHWC"),
-            feature_group_count=channels if self.depthwise else 1,
-        )
+        if jax.default_backend() != "cpu":
+            return native(x, kernel, self.stride)
+        return (by_channel if self.depthwise else across_channels)(x, kernel, self.stride)

@@ -27,6 +27,17 @@ def cubic_resampling(source: int, target: int) -> np.ndarray:
     return matrix
 
 
+def _attend(query: jax.Array, key: jax.Array, value: jax.Array) -> jax.Array:
+    """On arrays [image, token, head, feature]."""
+    if jax.default_backend() != "cpu":
+        return jax.nn.dot_product_attention(query, key, value)
+    # Left to itself, XLA on a CPU merges the transposes into the products, and takes three times as long.
+    apart = jax.lax.optimization_barrier
+    scores = apart(apart(query.swapaxes(1, 2)) @ apart(key.transpose(0, 2, 3, 1)))
+    weights = apart(jnp.exp((scores - scores.max(axis=-1, keepdims=True)) / HEAD_WIDTH**0.5))
+    return (apart(weights @ apart(value.swapaxes(1, 2))) / weights.sum(axis=-1, keepdims=True)).swapaxes(1, 2)
+
+
 class Layer(nn.Module):
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
@@ -37,10 +48,12 @@ class Layer(nn.Module):
             dense(width, name=name)(y).reshape(batch, tokens, -1, HEAD_WIDTH)
             for name in ("query", "key", "value")
         )
-        y = dense(width, name="output")(nn.dot_product_attention(query, key, value).reshape(x.shape))
+        y = dense(width, name="output")(_attend(query, key, value).reshape(x.shape))
         x += self.param("layer_scale1", nn.initializers.ones, (width,)).astype(x.dtype) * y
         y = dense(4 * width, name="fc1")(norm(name="norm2")(x))
-        y = dense(width, name="fc2")(nn.gelu(y, approximate=False))
+        y = dense(width, name="fc2")(
+            y * (0.5 + 0.5 * jax.lax.erf(y / 2**0.5))
+        )  # `nn.gelu` goes by the slower erfc
         return x + self.param("layer_scale2", nn.initializers.ones, (width,)).astype(x.dtype) * y
 
 

@@ -1,0 +1,92 @@
+"""Convolutions in the forms that XLA runs fastest on a CPU. All pad by half of the kernel."""
+
+import functools
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+_NUMBERS_AT_ONCE = 2**17  # of one array, so that a few of them fit in the cache
+
+
+def native(x: Array, kernel: Array, stride: int) -> Array:
+    """XLA's own, which is the fastest on an accelerator."""
+    return jax.lax.conv_general_dilated(
+        x,
+        kernel,
+        (stride, stride),
+        [(len(kernel) // 2,) * 2] * 2,
+        dimension_numbers=("NHWC", "HWIO", "NHWC"),
+        feature_group_count=x.shape[-1] // kernel.shape[2],
+    )
+
+
+def by_channel(x: Array, kernel: Array, stride: int) -> Array:
+    """Depthwise, as a sum of shifted copies: XLA's takes about 20 times as long."""
+    size = len(kernel)
+    taps = [tap for row in _shifted(x, 1, size, stride) for tap in _shifted(row, 2, size, stride)]
+    weights = kernel.reshape(size * size, -1)
+    return jnp.asarray(sum(tap * weight for tap, weight in zip(taps, weights, strict=True)))
+
+
+@functools.partial(jax.custom_vjp, nondiff_argnums=(2,))
+def across_channels(x: Array, kernel: Array, stride: int) -> Array:
+    small = min(x.shape[1:3]) <= 2 * len(kernel)
+    return _by_rows(x, kernel, stride) if small else native(x, kernel, stride)
+
+
+def _by_rows(x: Array, kernel: Array, stride: int) -> Array:
+    """Skips the rows of padding, which are much of a small map. Under a kernel's size, XLA is very slow."""
+    rows, size = _columns(x, len(kernel), stride).swapaxes(0, 1), len(kernel)
+    height, parts = len(rows[::stride]), []
+    for shift, weights in enumerate(kernel, start=-(size // 2)):
+        above = max(0, -(shift // stride))  # output rows for which this row of the kernel lies in the padding
+        if above < height:
+            part = rows[above * stride + shift :: stride][: height - above] @ jax.lax.collapse(weights, 0, 2)
+            parts.append(jnp.pad(part, [(above, height - above - len(part)), (0, 0), (0, 0), (0, 0)]))
+    return jnp.swapaxes(sum(parts), 0, 1)
+
+
+def _gradients(stride: int, saved: tuple[Array, Array], slope: Array) -> tuple[Array, Array]:
+    """Both as matrix products, a few images at a time. XLA's kernel gradient takes up to 8 times as long.
+
+    Shifted copies of the input cover the kernel's columns, and shifted copies of the slope its rows. That
+    is 6 copies for a 3 x 3 kernel, where patches would take 18.
+    """
+    x, kernel = saved
+    (batch, height, width, channels), size = x.shape, len(kernel)
+    matrix = kernel.transpose(0, 3, 1, 2).reshape(-1, size * channels)
+
+    def rows(slope: Array) -> Array:
+        spare, zero, whole = (height - 1) % stride, jnp.zeros((), slope.dtype), (0, 0, 0)
+        moves = [(shift, spare - shift, stride - 1) for shift in range(-(size // 2), size // 2 + 1)]
+        return jnp.concatenate([jax.lax.pad(slope, zero, (whole, own, whole, whole)) for own in moves], -1)
+
+    def add_images(total: Array, part: tuple[Array, Array]) -> tuple[Array, Array]:
+        (inputs, backwards), slopes = jax.vjp(lambda x: _columns(x, size, stride), part[0]), rows(part[1])
+        pairs = jax.lax.collapse(slopes, 0, 3), jax.lax.collapse(inputs, 0, 3)
+        total += jnp.tensordot(*pairs, axes=(0, 0), preferred_element_type=total.dtype)
+        return total, backwards(slopes @ matrix)[0]
+
+    most = max(1, _NUMBERS_AT_ONCE // (height * width * max(kernel.shape[2:])))
+    images = max(count for count in range(1, most + 1) if batch % count == 0)
+    parts = x.reshape(-1, images, *x.shape[1:]), slope.reshape(-1, images, *slope.shape[1:])
+    total, x_slope = jax.lax.scan(add_images, jnp.zeros(matrix.shape), parts)
+    kernel_slope = total.reshape(size, -1, size, channels).transpose(0, 2, 3, 1)
+    return x_slope.reshape(x.shape), kernel_slope.astype(kernel.dtype)
+
+
+across_channels.defvjp(
+    lambda x, kernel, stride: (across_channels(x, kernel, stride), (x, kernel)), _gradients
+)
+
+
+def _columns(x: Array, size: int, stride: int) -> Array:
+    """Each pixel joined with its neighbours to the left and right."""
+    return jnp.concatenate(_shifted(x, 2, size, stride), axis=-1)
+
+
+def _shifted(x: Array, axis: int, size: int, stride: int) -> list[Array]:
+    """What each place of the kernel sees along one axis."""
+    padded = jnp.pad(x, [(size // 2 * (own == axis),) * 2 for own in range(x.ndim)])
+    return [jax.lax.slice_in_dim(padded, start, start + x.shape[axis], stride, axis) for start in range(size)]
