@@ -24,17 +24,21 @@ SCALE = np.array([4.0, 4.0, 4.0, 24.0, 4.0, 24.0], np.float32)
 
 
 def role_state(probs: Array, expert: Profile) -> Array:
-    """The six numbers [case, 6] for probabilities [class, case] and one expert's profile.
+    """The six numbers [6, case] for probabilities [class, case] and one expert's profile.
 
     They are rho at the model's top class and at the expert's best, then the profile's mean and variance at
     each. Among tied best classes, the role goes to the one that the model finds likeliest. A tie that
     remains is averaged, since an argmax would settle it by index.
     """
     top = _shared_maximum(probs)
-    best = _shared_maximum(jnp.where(_shared_maximum(expert.mean)[:, None] > 0, probs, -1))
-    roles = [(top, probs), (best, probs)]
-    roles += [(role, values[:, None]) for role in (top, best) for values in (expert.mean, expert.variance)]
-    return jnp.stack([(role * values).sum(axis=0) for role, values in roles], axis=-1)
+    candidates = jnp.where((expert.mean == expert.mean.max())[:, None], probs, -1)
+    at_best = candidates.max(axis=0)
+    best = candidates == at_best
+    best_variance = jnp.where(best, expert.variance[:, None], 0).sum(axis=0) / best.sum(axis=0, dtype=float)
+    at_top = [(top * values[:, None]).sum(axis=0) for values in (expert.mean, expert.variance)]
+    return jnp.stack(
+        jnp.broadcast_arrays(probs.max(axis=0), at_best, *at_top, expert.mean.max(), best_variance)
+    )
 
 
 def ifd_loss(class_logits: Array, defer_logits: Array, labels: Array, expert: Profile, alpha: float) -> Array:
@@ -68,34 +72,32 @@ class IFD:
     def init(self, training: Training, key: Array, cases: Cases, panel: Panel) -> tuple[Tree, Tree]:
         return {
             "classifier": init_classifier(training.train_classifier, key, cases),
-            "rejector": self._rejector.init(key, jnp.zeros((1, 6))),
+            "rejector": self._rejector.init(key, jnp.zeros((6, 1))),
         }, None
 
     def loss(self, training: Training, params: Tree, state: Tree, batch: Batch) -> Outcome:
         log_probs = self._log_probs(params, batch.cases)
-
-        def with_expert(expert: Profile) -> Array:
-            defer_logits = self._defer_logits(params, log_probs, expert)
-            return ifd_loss(log_probs, defer_logits, batch.cases.labels, expert, self.alpha)
-
-        experts = sample_experts(batch.key, len(batch.panel.correct), self.sampled_experts)
-        return Outcome(jax.vmap(with_expert)(take(profile(take(batch.panel.contexts, 0)), experts)).mean())
+        sampled = sample_experts(batch.key, len(batch.panel.correct), self.sampled_experts)
+        experts = take(profile(take(batch.panel.contexts, 0)), sampled)
+        defer_logits = self._defer_logits(params, log_probs, experts)
+        per_expert = jax.vmap(ifd_loss, in_axes=(None, 0, None, 0, None))
+        return Outcome(per_expert(log_probs, defer_logits, batch.cases.labels, experts, self.alpha).mean())
 
     def decide(
         self, training: Training, params: Tree, state: Tree, cases: Cases, context: Context | None
     ) -> Decision:
         assert context is not None
         log_probs = self._log_probs(params, cases)
-        defer_logits = jax.vmap(lambda expert: self._defer_logits(params, log_probs, expert))(
-            profile(context)
-        )
+        defer_logits = self._defer_logits(params, log_probs, profile(context))
         return Decision(log_probs.argmax(axis=0), defer_logits - log_probs.max(axis=0))
 
     def _log_probs(self, params: Tree, cases: Cases) -> Array:
         # Normalised, because the rejector sees only probabilities and could not follow a shift of the logits.
         return jax.nn.log_softmax(classify(params["classifier"], cases), axis=0)
 
-    def _defer_logits(self, params: Tree, log_probs: Array, expert: Profile) -> Array:
-        state = role_state(jnp.exp(jax.lax.stop_gradient(log_probs)), expert)
-        inputs = (state - CENTRE) * SCALE
-        return jnp.asarray(self._rejector.apply(params["rejector"], inputs))[:, 0]
+    def _defer_logits(self, params: Tree, log_probs: Array, experts: Profile) -> Array:
+        """[expert, case], from one pass of the rejector over all pairs."""
+        probs = jnp.exp(jax.lax.stop_gradient(log_probs))
+        states = jax.vmap(role_state, in_axes=(None, 0), out_axes=1)(probs, experts)
+        inputs = (states - CENTRE[:, None, None]) * SCALE[:, None, None]
+        return jnp.asarray(self._rejector.apply(params["rejector"], inputs))[0]

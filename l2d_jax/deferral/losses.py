@@ -179,8 +179,15 @@ def log_rest(class_logits: Array) -> Array:
 def _log_total(logits: Array, defer_logits: Array, present: Array) -> Array:
     """The log of a softmax's normaliser, over `logits` and the deferral logits that are present."""
     defer_logits = jnp.where(present, defer_logits, _ABSENT)
-    shift = jax.lax.stop_gradient(jnp.maximum(logits.max(axis=0), defer_logits.max(axis=0)))
-    return shift + jnp.log(jnp.exp(logits - shift).sum(axis=0) + jnp.exp(defer_logits - shift).sum(axis=0))
+    # In two parts, so that under `vmap` over experts the classes are summed once.
+    return jnp.logaddexp(_log_sum(logits), _log_sum(defer_logits))
+
+
+def _log_sum(logits: Array) -> Array:
+    if len(logits) == 1:
+        return logits[0]
+    shift = jax.lax.stop_gradient(logits).max(axis=0)
+    return shift + jnp.log(jnp.exp(logits - shift).sum(axis=0))
 
 
 def _known(class_logits: Array, defer_logits: Array, labels: Array, correct: Array, observed: Array) -> Array:

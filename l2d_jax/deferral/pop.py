@@ -4,6 +4,7 @@ from typing import ClassVar, Literal
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import struct
 from jax import Array
 
@@ -36,7 +37,7 @@ class PopQI:
         rejector = ContextRejector(self.summary, self.width)
         return {
             "classifier": init_classifier(training.train_classifier, key, cases),
-            "rejector": rejector.init(key, cases.features, take(panel.contexts, (0, 0))),
+            "rejector": rejector.init(key, cases.features, take(panel.contexts, np.s_[0, :1])),
         }, None
 
     def loss(self, training: Training, params: Tree, state: Tree, batch: Batch) -> Outcome:
@@ -45,16 +46,11 @@ class PopQI:
         expert_key, draw_key = jax.random.split(batch.key)
         experts = sample_experts(expert_key, len(panel.correct), self.sampled_experts)
         draws = jax.random.randint(draw_key, experts.shape, 0, len(panel.contexts.answers))
-
-        def with_expert(context: Context, correct: Array, observed: Array) -> Array:
-            # A query in the context would teach the rejector to look its answer up, as no test case can be.
-            in_context = (batch.rows[:, None] == context.rows).any(axis=1)
-            return self._losses(params, cases, context, correct, observed & ~in_context)
-
         contexts = take(panel.contexts, (draws, experts))
-        return Outcome(
-            jax.vmap(with_expert)(contexts, panel.correct[experts], panel.observed[experts]).mean()
-        )
+        # A query in the context would teach the rejector to look its answer up, as no test case can be.
+        in_context = (batch.rows == contexts.rows[..., None]).any(axis=1)
+        observed = panel.observed[experts] & ~in_context
+        return Outcome(self._losses(params, cases, contexts, panel.correct[experts], observed).mean())
 
     def decide(
         self, training: Training, params: Tree, state: Tree, cases: Cases, context: Context | None
@@ -62,7 +58,8 @@ class PopQI:
         class_logits = self._class_logits(params, cases)
         # One expert at a time: attention over every query and every expert at once would not fit.
         defer_logits = jax.lax.map(
-            lambda own: self._defer_logits(self._adapted(params, own), cases, own), context
+            lambda own: self._defer_logits(self._adapted(params, own), cases, own)[0],
+            take(context, np.s_[:, None]),
         )
         return Decision(class_logits.argmax(axis=0), self._surrogate.score(class_logits, defer_logits))
 
@@ -70,8 +67,10 @@ class PopQI:
         return params
 
     def _losses(self, params: Tree, cases: Cases, context: Context, correct: Array, observed: Array) -> Array:
-        logits = self._class_logits(params, cases), self._defer_logits(params, cases, context)[None]
-        return self._surrogate.losses(*logits, cases.labels, correct[None], observed[None])
+        """[expert, case], with each expert as a panel of one."""
+        logits = self._class_logits(params, cases), self._defer_logits(params, cases, context)[:, None]
+        per_expert = jax.vmap(self._surrogate.losses, in_axes=(None, 0, None, 0, 0))
+        return per_expert(*logits, cases.labels, correct[:, None], observed[:, None])
 
     def _class_logits(self, params: Tree, cases: Cases) -> Array:
         return classify(params["classifier"], cases, self._surrogate.start(cases.log_probs.T)[0])
@@ -99,7 +98,7 @@ class PopFinetune(PopQI):
     def _adapted(self, params: Tree, context: Context) -> Tree:
         def context_loss(rejector: Tree) -> Array:
             own = params | {"rejector": rejector}
-            values = self._losses(own, context.cases, context, context.correct, context.observed)
+            values = self._losses(own, context.cases.at(0), context, context.correct, context.observed)
             return (values * context.observed).sum() / jnp.maximum(context.observed.sum(), 1)
 
         def descend(_: int, rejector: Tree) -> Tree:

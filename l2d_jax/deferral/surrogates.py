@@ -29,6 +29,10 @@ def _confidence(class_logits: Array) -> Array:
     return jax.nn.softmax(class_logits, axis=0).max(axis=0)
 
 
+def _head(params: Tree, hidden: int, cases: Cases) -> Array:
+    return jnp.asarray(Head(len(params["params"]["output_bias"]), hidden).apply(params, cases.features))
+
+
 @struct.dataclass
 class Surrogate:
     """A subclass names a loss, and its fields are that loss's keyword arguments.
@@ -66,8 +70,14 @@ class Surrogate:
 
     def logits(self, training: Training, params: Tree, cases: Cases) -> tuple[Array, Array]:
         class_start, defer_start = self.start(cases.log_probs.T)
-        rejector = Head(len(params["rejector"]["params"]["output_bias"]), training.hidden)
-        defer_logits = jnp.asarray(rejector.apply(params["rejector"], cases.features))
+        if params["classifier"] is not None and not training.hidden:
+            # As one head, the two read the features once.
+            both = jax.tree.map(
+                lambda *parts: jnp.concatenate(parts), params["classifier"], params["rejector"]
+            )
+            logits = _head(both, 0, cases)
+            return class_start + logits[: cases.classes], defer_start + logits[cases.classes :]
+        defer_logits = _head(params["rejector"], training.hidden, cases)
         return classify(params["classifier"], cases, class_start), defer_start + defer_logits
 
     def loss(self, training: Training, params: Tree, state: Tree, batch: Batch) -> Outcome:

@@ -163,7 +163,7 @@ class EmbeddingCoMatch(EmbeddingFixMatch):
     def init(self, step: Step) -> tuple[Tree, Tree]:
         params, state = super().init(step)
         rows = (self.queue_batches, sum(self.batch_sizes))
-        params["projector"] = self._projector.init(step.key, step.batch.labelled(step.inputs)[0])
+        params["projector"] = self._projector.init(step.key, step.batch.labelled(step.inputs)[0].T)
         return params, state | {
             "probs": jnp.zeros((*rows, 2)),
             "z": jnp.zeros((*rows, self.projection_width)),
@@ -171,8 +171,8 @@ class EmbeddingCoMatch(EmbeddingFixMatch):
 
     def loss(self, params: Tree, state: Tree, step: Step) -> Outcome:
         def project(features: jax.Array) -> jax.Array:
-            z = jnp.asarray(self._projector.apply(params["projector"], features))
-            return z * jax.lax.rsqrt((z**2).sum(axis=1, keepdims=True) + 1e-12)
+            z = jnp.asarray(self._projector.apply(params["projector"], features.T))
+            return (z * jax.lax.rsqrt((z**2).sum(axis=0) + 1e-12)).T
 
         views = step.batch.unlabelled
         features, targets = step.batch.labelled(step.inputs)

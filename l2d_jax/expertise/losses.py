@@ -7,6 +7,9 @@ gives one value a case.
 import chex
 import jax
 import jax.numpy as jnp
+from jax.custom_batching import sequential_vmap
+
+from l2d_jax.networks.products import product
 
 
 def cross_entropy(logits: jax.Array, targets: jax.Array) -> jax.Array:
@@ -35,11 +38,18 @@ def smooth_with_memory(
     temperature: float,
 ) -> jax.Array:
     """keep q + (1 - keep) softmax(z Z^T / temperature) Q. Memory columns that are all zero are empty."""
-    # Products of unit vectors are at most 1, which saves the softmax its pass for the maximum.
-    affinity = jnp.exp((projections @ memory_projections.T - 1) / temperature)
-    votes = memory_probs @ affinity.T
+    inputs = (projections / temperature, memory_probs, memory_projections, 1 / temperature)
+    votes = (sequential_vmap(_votes) if jax.default_backend() == "cpu" else _votes)(
+        *jax.lax.stop_gradient(inputs)
+    )
     total = votes.sum(axis=0)
     return keep * probs + (1 - keep) * jnp.where(total > 0, votes / jnp.where(total > 0, total, 1), probs)
+
+
+def _votes(scaled: jax.Array, probs: jax.Array, projections: jax.Array, largest: jax.Array) -> jax.Array:
+    """One run's affinities fit in a CPU's cache, and those of a whole sweep do not."""
+    # Products of unit vectors are bounded, which saves the softmax its pass for the maximum.
+    return probs @ jnp.exp(projections @ scaled.T - largest)
 
 
 def graph_loss(
@@ -47,7 +57,8 @@ def graph_loss(
 ) -> jax.Array:
     """The cross-entropy from the graph of the pseudo-labels to the graph of two strong views."""
     chex.assert_equal_shape([first, second])
-    agreement = jnp.where(jnp.eye(len(first), dtype=bool), 1, guesses.T @ guesses)
+    agreement = jnp.where(jnp.eye(len(first), dtype=bool), 1, sum(jnp.outer(row, row) for row in guesses))
     edges = jnp.where(agreement >= threshold, agreement, 0)
-    log_graph = jax.nn.log_softmax(first @ second.T / temperature, axis=1)
-    return -(edges * log_graph).sum(axis=1) / edges.sum(axis=1)
+    scores = product(second, (first / temperature).T)  # a column for each case; `edges` is symmetric
+    log_total = jnp.log(jnp.exp(scores - 1 / temperature).sum(axis=0)) + 1 / temperature
+    return log_total - (edges * scores).sum(axis=0) / edges.sum(axis=0)

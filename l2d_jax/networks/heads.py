@@ -2,6 +2,10 @@
 
 import flax.linen as nn
 import jax
+import jax.numpy as jnp
+import numpy as np
+
+from l2d_jax.networks.products import product
 
 
 class Head(nn.Module):
@@ -27,19 +31,41 @@ class Head(nn.Module):
     ) -> jax.Array:
         weight = self.param(f"{name}_weight", initializer, (width, x.shape[-1]))
         bias = self.param(f"{name}_bias", nn.initializers.zeros, (width, 1))
-        return jax.numpy.einsum("oi,ni->on", weight, x) + bias
+        return jnp.einsum("oi,ni->on", weight, x) + bias
+
+
+class Linear(nn.Module):
+    """Maps [feature, ...] to [output, ...]. In this layout no gradient needs a large transpose."""
+
+    outputs: int
+    initializer: nn.initializers.Initializer = nn.initializers.lecun_normal()
+    use_bias: bool = True
+
+    @nn.compact
+    def __call__(self, *parts: jax.Array) -> jax.Array:
+        """Several parts count as one joined input, and spare the copy and any gradient that is not needed."""
+        sizes = [len(part) for part in parts]
+        weight = self.param("weight", lambda key: self.initializer(key, (sum(sizes), self.outputs)).T)
+        blocks = jnp.split(weight, np.cumsum(sizes)[:-1], axis=1)
+        x = sum(
+            product(block, part.reshape(len(part), -1)) for block, part in zip(blocks, parts, strict=True)
+        )
+        if self.use_bias:
+            x += self.param("bias", nn.initializers.zeros, (self.outputs, 1))
+        return jnp.reshape(x, (-1, *parts[0].shape[1:]))
 
 
 class MLP(nn.Module):
-    """Dense layers along the last axis, with a ReLU between them."""
+    """`Linear` layers with a ReLU between them."""
 
     widths: tuple[int, ...]
 
     @nn.compact
-    def __call__(self, x: jax.Array) -> jax.Array:
-        for width in self.widths[:-1]:
-            x = nn.relu(nn.Dense(width, kernel_init=nn.initializers.he_normal())(x))
-        return nn.Dense(self.widths[-1])(x)
+    def __call__(self, *parts: jax.Array) -> jax.Array:
+        *hidden, last = self.widths
+        for number, width in enumerate(hidden):
+            parts = (nn.relu(Linear(width, nn.initializers.he_normal(), name=f"Dense_{number}")(*parts)),)
+        return Linear(last, name=f"Dense_{len(hidden)}")(*parts)
 
 
 class EmbeddingNetwork(nn.Module):

@@ -66,7 +66,7 @@ def test_profiles_by_hand_with_and_without_a_self_assessment():
 def test_the_state_by_hand_gives_a_tie_to_the_likelier_class():
     expert = Profile(jnp.array([1.0, 3, 6]), jnp.array([1.0, 1, 2]))  # means 1/2, 3/4 and 3/4
     state = role_state(jnp.array([[0.5], [0.2], [0.3]]), expert)
-    np.testing.assert_allclose(state[0], [0.5, 0.3, 0.5, 1 / 12, 0.75, 3 / 16 / 9], rtol=1e-5)
+    np.testing.assert_allclose(state[:, 0], [0.5, 0.3, 0.5, 1 / 12, 0.75, 3 / 16 / 9], rtol=1e-5)
 
 
 def test_the_loss_by_hand_shares_the_weight_among_tied_classes():
