@@ -47,12 +47,14 @@ def run(values: Values, overrides: dict[str, str]) -> None:
 
     from l2d_jax.cli.config import load_config, to_study
     from l2d_jax.experiments.run import run_study
+    from l2d_jax.training.allocator import keep_freed_memory
 
     study = to_study(load_config(values["config"]), overrides)
     if show:
         for path, value in study.checked().resolved().items():
             print(f"{path} = {','.join(map(str, value)) if isinstance(value, tuple) else value}")
     else:
+        keep_freed_memory()
         print(run_study(study, values["workdir"], worker).summary)
 
 
