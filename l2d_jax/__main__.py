@@ -1,3 +1,3 @@
-from l2d_jax.cli.main import main
+from l2d_jax.cli.main import console
 
-main()
+console()

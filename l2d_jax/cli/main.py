@@ -1,5 +1,6 @@
-"""The `l2d` command. JAX is imported only once the flags have been read."""
+"""The `l2d` command. NumPy and JAX are imported only once the flags have been read."""
 
+import gc
 import logging
 import sys
 import textwrap
@@ -10,9 +11,15 @@ from absl import flags
 from l2d_jax.cli import study
 from l2d_jax.cli.commands import COMMANDS, Flag, Values, with_layout
 from l2d_jax.errors import L2DError, look_up, require
-from l2d_jax.files import cache_folder
 
 _HELP = {"-h", "--help"}
+
+
+def console() -> None:
+    """`main` in a process of its own, where it may tune the garbage collector."""
+    gc.set_threshold(100_000)  # importing and tracing make many objects and little garbage
+    main()
+    gc.freeze()  # spares a last search of them all at exit
 
 
 def main(argv: Sequence[str] | None = None) -> None:
@@ -48,6 +55,7 @@ def _dispatch(arguments: list[str]) -> None:
         values = _parse(name, command.flags | command.layout, rest)
         for flag in command.required:
             require(flag in values, f"{name} needs --{flag}. {command.flags[flag].help}")
+        from l2d_jax.files import cache_folder
         from l2d_jax.training.compilation import cache_compilations
 
         cache_compilations(cache_folder() / "compiled")

@@ -6,8 +6,8 @@ import functools
 import jax
 import numpy as np
 import optax
+import scipy
 from flax import struct
-from scipy import optimize, special
 
 from l2d_jax.data.cases import Cases
 from l2d_jax.networks.heads import EmbeddingNetwork
@@ -65,7 +65,9 @@ class EmbeddingModel:
     def __call__(self, features: np.ndarray, labels: np.ndarray | None = None) -> Cases:
         """Turns the encoder's features into cases with an embedding and calibrated probabilities."""
         embedding, logits = _apply(self.network, self.params, self.before(features))
-        return Cases(self.after(embedding), special.log_softmax(logits / self.temperature, axis=-1), labels)
+        return Cases(
+            self.after(embedding), scipy.special.log_softmax(logits / self.temperature, axis=-1), labels
+        )
 
 
 def train_embeddings(
@@ -102,10 +104,10 @@ def fit_temperature(logits: np.ndarray, labels: np.ndarray) -> float:
     """The divisor of the logits under which the labels are likeliest, drawn weakly towards 1."""
 
     def loss(log_temperature: float) -> float:
-        log_probs = special.log_softmax(logits.astype(float) / np.exp(log_temperature), axis=-1)
+        log_probs = scipy.special.log_softmax(logits.astype(float) / np.exp(log_temperature), axis=-1)
         return 2 * log_temperature**2 - log_probs[np.arange(len(labels)), labels].sum()
 
-    return float(np.exp(optimize.minimize_scalar(loss, bounds=(-2, 3), method="bounded").x))
+    return float(np.exp(scipy.optimize.minimize_scalar(loss, bounds=(-2, 3), method="bounded").x))
 
 
 def _apply(network: EmbeddingNetwork, params: Tree, features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

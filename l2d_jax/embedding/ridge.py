@@ -6,7 +6,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from scipy import optimize
+import scipy  # which loads `optimize` on first use: routing never needs it
 
 from l2d_jax.data.cases import Array
 from l2d_jax.embedding.model import fit_temperature
@@ -93,7 +93,7 @@ def _minimise(
 
     start = np.append(scales / scale_unit, weights / weight_unit)
     options = {"maxiter": 60, "ftol": 1e-6}
-    return unpack(optimize.minimize(objective, start, jac=True, method="L-BFGS-B", options=options).x)
+    return unpack(scipy.optimize.minimize(objective, start, jac=True, method="L-BFGS-B", options=options).x)
 
 
 def _corrected(problem: _Problem, scales: Array, weights: Array) -> Array:

@@ -57,6 +57,7 @@ class Population:
     typical: Gaussian
     bonus: Array
 
+    @functools.partial(jax.jit, static_argnums=1)  # one program loads faster than a dozen operations
     def newcomers(self, count: int) -> Experts:
         """Experts with no history."""
         rows = {"expert": 1, "expert_class": len(self.typical.mean)}

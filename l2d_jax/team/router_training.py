@@ -4,7 +4,7 @@ import dataclasses
 
 import jax
 import numpy as np
-from scipy import optimize
+import scipy  # which loads `optimize` on first use: routing never needs it
 
 from l2d_jax.data.cases import Cases
 from l2d_jax.data.context import Context
@@ -97,6 +97,6 @@ def _calibrate(scores: np.ndarray, gains: np.ndarray) -> tuple[np.ndarray, np.nd
     # Over bins, since the outermost steps would otherwise rest on a review or two.
     bins = equal_bins(scores, max(len(scores) // _BIN, 2))
     counts = np.bincount(bins)
-    fit = optimize.isotonic_regression(np.bincount(bins, gains) / counts, weights=counts)
+    fit = scipy.optimize.isotonic_regression(np.bincount(bins, gains) / counts, weights=counts)
     starts = fit.blocks[:-1]
     return np.add.reduceat(np.bincount(bins, scores), starts) / fit.weights, fit.x[starts]
