@@ -8,12 +8,11 @@ from flax import struct
 
 from l2d_jax.data.cases import Array, Cases
 from l2d_jax.data.context import Context
-from l2d_jax.deferral.fitting import Fitted, MethodJob, fit_methods
+from l2d_jax.deferral.fitting import DeferralTask, Fitted, MethodJob, fit_methods
 from l2d_jax.deferral.method import Batch, Decision, Method, Panel, Trainable, Training
 from l2d_jax.embedding.encoder import Encoder
 from l2d_jax.embedding.end_to_end import train_end_to_end
 from l2d_jax.randomness import generator
-from l2d_jax.training.optimizer import Optimizer
 from l2d_jax.training.task import Outcome, Run, Step, Tree, take
 from l2d_jax.training.trainer import Trainer
 
@@ -24,14 +23,7 @@ class _Images(NamedTuple):
 
 
 @struct.dataclass
-class _Head:
-    method: Trainable
-    training: Training
-
-    @property
-    def optimizer(self) -> Optimizer:
-        return self.training.optimizer
-
+class _Head(DeferralTask):
     def init(self, step: Step) -> tuple[Tree, Tree]:
         return self.method.init(self.training, step.key, *self._batch(step)[:2])
 

@@ -22,27 +22,28 @@ def _constant(probability: float) -> Expertise:
     return lambda cases: np.full(len(cases.features), probability)
 
 
-@dataclasses.dataclass(frozen=True)
-class AlwaysCorrect:
-    views: ClassVar[tuple[str, ...]] = ()
-    calibrated: ClassVar[bool] = False
+class _OneAtATime:
+    """A subclass's `fit_one` takes the answered cases of one job."""
 
-    @staticmethod
-    def fit(jobs: Sequence[PredictorJob], pool: Pool, trainer: Trainer, stage: str) -> list[Expertise]:
-        return [_constant(1.0) for _ in jobs]
-
-
-@dataclasses.dataclass(frozen=True)
-class ClassRate:
-    """The expert's accuracy in each class, smoothed towards their overall accuracy."""
-
-    smoothing: float = static(2.0, 1e-6)  # the overall accuracy counts as so many cases
     views: ClassVar[tuple[str, ...]] = ()
     calibrated: ClassVar[bool] = False
 
     @staticmethod
     def fit(jobs: Sequence[PredictorJob], pool: Pool, trainer: Trainer, stage: str) -> list[Expertise]:
         return [job.predictor.fit_one(pool.cases.at(job.rows), job.correct) for job in jobs]
+
+
+@dataclasses.dataclass(frozen=True)
+class AlwaysCorrect(_OneAtATime):
+    def fit_one(self, answered: Cases, correct: np.ndarray) -> Expertise:
+        return _constant(1.0)
+
+
+@dataclasses.dataclass(frozen=True)
+class ClassRate(_OneAtATime):
+    """The expert's accuracy in each class, smoothed towards their overall accuracy."""
+
+    smoothing: float = static(2.0, 1e-6)  # the overall accuracy counts as so many cases
 
     def fit_one(self, answered: Cases, correct: np.ndarray) -> Expertise:
         labels = np.asarray(answered.labels)
@@ -52,19 +53,13 @@ class ClassRate:
 
 
 @dataclasses.dataclass(frozen=True)
-class EmbeddingSVM:
+class EmbeddingSVM(_OneAtATime):
     """scikit-learn's RBF support vector machine, with gamma "scale".
 
     Its probability is the sigmoid of the decision value: above a half on the right side, but not calibrated.
     """
 
     penalty: float = static(5.0, 1e-6)  # C
-    views: ClassVar[tuple[str, ...]] = ()
-    calibrated: ClassVar[bool] = False
-
-    @staticmethod
-    def fit(jobs: Sequence[PredictorJob], pool: Pool, trainer: Trainer, stage: str) -> list[Expertise]:
-        return [job.predictor.fit_one(pool.cases.at(job.rows), job.correct) for job in jobs]
 
     def fit_one(self, answered: Cases, correct: np.ndarray) -> Expertise:
         if correct.all() or not correct.any():
