@@ -13,7 +13,7 @@ KEEP, TEMPERATURE, EDGE = 0.9, 0.2, 0.8
 
 class CoMatchSweep(FixMatchSweep):
     name = "comatch_sweep"
-    steps, loop_steps = 20, 10
+    steps, loop_steps = 6, 4
     predictor = EmbeddingCoMatch()
 
     def forward(self, params, state, number, places, rows):

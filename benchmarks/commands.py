@@ -1,4 +1,4 @@
-"""Times whole `l2d fit` and `l2d route` commands on made-up logs: python -m benchmarks.commands"""
+"""Times whole `l2d` commands on made-up logs: python -m benchmarks.commands"""
 
 import os
 import subprocess
@@ -35,15 +35,20 @@ def write_log(folder: Path, cases: int, reviewers: int, answers: int) -> None:
     pd.DataFrame({"expert": expert, "answer": answer}, ids[case]).to_csv(folder / "reviews.csv")
 
 
-def timed(work: str, folder: Path, *arguments: str) -> None:
-    """With nothing compiled beforehand."""
+def timed(work: str, folder: Path, *arguments: str, again: int = 0) -> None:
+    """With nothing compiled beforehand, and then so many times with what that left in the cache."""
+    seconds = []
     with tempfile.TemporaryDirectory() as cache:
-        start, environment = time.perf_counter(), os.environ | {"L2D_CACHE_DIR": cache}
-        process = subprocess.Popen([sys.executable, "-m", "l2d_jax", *arguments], cwd=folder, env=environment)
-        _, status, usage = os.wait4(process.pid, 0)
-        if status:
-            sys.exit(f"{work} failed.")
-        print(f"{work}: {time.perf_counter() - start:.1f} s, {usage.ru_maxrss / 1e6:.1f} GB", flush=True)
+        for _ in range(1 + again):
+            start, environment = time.perf_counter(), os.environ | {"L2D_CACHE_DIR": cache}
+            command = [sys.executable, "-m", "l2d_jax", *arguments]
+            process = subprocess.Popen(command, cwd=folder, env=environment, stdout=subprocess.DEVNULL)
+            _, status, usage = os.wait4(process.pid, 0)
+            if status:
+                sys.exit(f"{work} failed.")
+            seconds.append(time.perf_counter() - start)
+    later = f", then a median of {np.median(seconds[1:]):.2f} s" if again else ""
+    print(f"{work}: {seconds[0]:.2f} s{later}, {usage.ru_maxrss / 1e6:.1f} GB", flush=True)
 
 
 def main() -> None:
@@ -57,6 +62,10 @@ def main() -> None:
         rota.to_csv(folder / "rota.csv", index=False)
         route = "route", "--model=model", probabilities, "--rota=rota.csv", "--out=routes.csv"
         timed("route 100,000 cases to 50 reviewers under a rota", folder, *route)
+        pd.read_csv(folder / "probabilities.csv", nrows=1000).to_csv(folder / "today.csv", index=False)
+        today = "route", "--model=model", "--probabilities=today.csv", "--out=routes.csv"
+        timed("route 1,000 cases to 50 reviewers", folder, *today, again=5)
+        timed("--help", folder, "--help", again=5)
 
 
 if __name__ == "__main__":

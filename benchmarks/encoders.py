@@ -52,7 +52,7 @@ class Encoding(ImageWork):
 
 
 class ResNet18(Encoding):
-    name, side, steps = "resnet18", 96, 16
+    name, side, steps = "resnet18", 96, 6
     network = ResNet((2, 2, 2, 2))
 
     def __init__(self, setting: Setting) -> None:
@@ -80,7 +80,7 @@ def _folded(params, statistics):
 
 
 class DINOv2Small(Encoding):
-    name, side, steps = "dinov2", 154, 4
+    name, side, steps = "dinov2", 154, 2
     network = DINOv2()
 
     def __init__(self, setting: Setting) -> None:

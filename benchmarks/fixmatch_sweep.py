@@ -36,12 +36,13 @@ def made_up_sweep(random: np.random.Generator, predictor, seeds: int = 1, cases:
 
 class FixMatchSweep(Work):
     name, unit, units_a_step = "fixmatch_sweep", "run-steps", RUNS
-    steps, loop_steps = 2000, 100
+    steps, loop_steps = 500, 20
     predictor = EmbeddingFixMatch()
 
     def __init__(self, setting: Setting) -> None:
         super().__init__(setting)
         self.pool, self.jobs = made_up_sweep(self.random, self.predictor)
+        self.resident = Pool(self.pool.cases, jax.device_put(self.pool.views))
         self.answers = [Answers.padded(job.rows, job.correct, max(BUDGETS)) for job in self.jobs]
         self.views = setting.tensors(take(self.pool.views, 0))
         self.answered = self.views["weak"][self.answers[-1].rows]
@@ -54,7 +55,7 @@ class FixMatchSweep(Work):
     def ours(self, steps):
         predictor = override(self.predictor, {"optimizer.steps": steps})
         jobs = [PredictorJob(job.name, job.seed, predictor, job.rows, job.correct) for job in self.jobs]
-        return predictor.fit(jobs, self.pool, Trainer(), "benchmark")
+        return predictor.fit(jobs, self.resident, Trainer(), "benchmark")
 
     def theirs(self, forward, steps):
         return self._train(self.params, self.state, forward, steps)

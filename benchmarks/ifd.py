@@ -17,7 +17,7 @@ EXPERTS, SAMPLED = 64, 32
 
 class IFDStep(DeferralWork):
     name, unit, units_a_step = "ifd", "steps", 1
-    steps, loop_steps = 500, 30
+    steps, loop_steps = 125, 10
     method, batch = IFD(sampled_experts=SAMPLED), 256
 
     def __init__(self, setting: Setting) -> None:

@@ -15,7 +15,7 @@ EXPERTS, SHORTER = 10, 3 / WIDTH**0.5
 
 class PopQCStep(DeferralWork):
     name, unit, units_a_step = "pop_qc", "steps", 1
-    steps = 40
+    steps = 12
     method, batch = PopQC(sampled_experts=EXPERTS), 256
 
     def __init__(self, setting: Setting) -> None:
@@ -48,16 +48,11 @@ class PopQCStep(DeferralWork):
         return (total - at_label + self.right[:, rows] * outside * (total - defer)).mean()
 
     def _attention(self, layers, *inputs):
-        def projected(layer, x):
-            return functional.linear(x, layer["kernel"].flatten(1).T, layer["bias"].flatten()).expand(
-                EXPERTS, -1, -1
-            )
-
+        names = "query", "key", "value"
         parts = (
-            projected(layers[name], x) for name, x in zip(("query", "key", "value"), inputs, strict=True)
+            dense(layers[name], x).expand(EXPERTS, -1, -1) for name, x in zip(names, inputs, strict=True)
         )
-        attended = attend(*parts, ATTENTION_HEADS, self.context.observed[:, None, None])
-        return functional.linear(attended, layers["out"]["kernel"].flatten(0, 1).T, layers["out"]["bias"])
+        return dense(layers["out"], attend(*parts, ATTENTION_HEADS, self.context.observed[:, None, None]))
 
     def check(self, forward):
         params, rows = self.disturbed(self.params, 0.05), self.random.integers(CASES, size=self.batch)

@@ -2,16 +2,14 @@
 
 import csv
 import importlib.util
-import multiprocessing
 import os
 import sys
 from collections.abc import Sequence
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import jax
 import torch
-from absl import app, flags
+from absl import app, flags, logging
 
 from benchmarks.comatch_sweep import CoMatchSweep
 from benchmarks.encoders import DINOv2Small, ResNet18
@@ -23,6 +21,7 @@ from benchmarks.table import save_plot, text_table
 from benchmarks.timing import measure
 from benchmarks.wide_resnet import WideResNetStep
 from benchmarks.work import Setting
+from l2d_jax.training.allocator import keep_freed_memory
 
 WORKS = {
     work.name: work
@@ -60,16 +59,17 @@ def _device() -> tuple[str, str]:
 
 def main(argv: Sequence[str]) -> None:
     given = flags.FLAGS
+    logging.set_verbosity(logging.WARNING)
+    keep_freed_memory()  # for both sides
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # the two libraries share the GPU
-    os.environ.setdefault("CUDA_VISIBLE_DEVICES", "0")
+    os.environ.setdefault("CUDA_VISIBLE_DEVICES", "0")  # or our side would use them all
     device, described = _device()
     setting = Setting(device, given.precision or ("float32" if device == "cpu" else "bfloat16"))
     title = f"{described}, {setting.precision}, jax {jax.__version__}, PyTorch {torch.__version__}"
     rows = []
     for name in given.work:
         print(f"Timing {name}", file=sys.stderr, flush=True)
-        with ProcessPoolExecutor(1, multiprocessing.get_context("forkserver")) as process:
-            rows.append(process.submit(measure, WORKS[name], setting, given.repeats, given.compile).result())
+        rows.append(measure(WORKS[name], setting, given.repeats, given.compile))
     print(f"{title}\n{text_table(rows)}")
     out = Path(given.out)
     out.parent.mkdir(parents=True, exist_ok=True)
@@ -84,6 +84,5 @@ def main(argv: Sequence[str]) -> None:
 
 
 if __name__ == "__main__":
-    multiprocessing.set_forkserver_preload(["benchmarks.throughput"])
     _define_flags()
     app.run(main)

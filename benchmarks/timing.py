@@ -8,6 +8,7 @@ import re
 import statistics
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 
 import jax
@@ -47,18 +48,27 @@ def added_megabytes(side: Callable[[], object]) -> int | None:
     return round((kilobytes("VmHWM") - before) / 1024)
 
 
-def _peaks(ours: Callable[[], object], best: Callable[[], object], setting: Setting) -> list[int | None]:
-    if setting.device == "cpu":
-        return [added_megabytes(ours), added_megabytes(best)]
+def added_device_megabytes(ours: Callable[[], object], theirs: Callable[[], object]) -> list[int]:
+    """The same on a GPU. JAX cannot restart its high-water mark, so its use is sampled."""
+    stats = jax.devices()[0].memory_stats
+    samples = [stats()["bytes_in_use"]]
+    with ThreadPoolExecutor(1) as pool:
+        running = pool.submit(ours)
+        while wait([running], timeout=0.001).not_done:
+            samples.append(stats()["bytes_in_use"])
+        running.result()
     torch.cuda.reset_peak_memory_stats()
-    best()
-    peaks = jax.devices()[0].memory_stats()["peak_bytes_in_use"], torch.cuda.max_memory_allocated()
-    return [round(peak / 2**20) for peak in peaks]
+    before = torch.cuda.memory_allocated()
+    theirs()
+    return [
+        round(peak / 2**20)
+        for peak in (max(samples) - samples[0], torch.cuda.max_memory_allocated() - before)
+    ]
 
 
 def _matrix_products(setting: Setting) -> tuple[list[Callable[[], object]], int]:
     """A few large products in each library, and the operations in them."""
-    size, count = (2048, 2) if setting.device == "cpu" else (8192, 20)
+    size, count = (1024, 8) if setting.device == "cpu" else (8192, 20)
     ours = jax.random.normal(jax.random.key(0), (size, size), setting.precision)
     theirs = torch.randn(size, size, device=setting.device, dtype=getattr(torch, setting.precision))
     sides = [
@@ -76,7 +86,7 @@ def _operations_a_step(work: Work) -> int:
 
 
 def measure(kind: type[Work], setting: Setting, repeats: int, compiling: bool) -> dict[str, object]:
-    """One row of the table. Needs a process of its own, for its memory and its compile times."""
+    """One row of the table."""
     torch.manual_seed(0)
     torch.backends.cudnn.benchmark = True
     with (
@@ -104,6 +114,7 @@ def _measure(work: Work, repeats: int, compiling: bool) -> dict[str, object]:
         with setting.autocast():
             work.check(forward)
     products, operations = _matrix_products(setting)
+    jax.block_until_ready([side() for side in products])
     turns, machine = [], []
     for _ in range(repeats):
         turns.append({name: steps[name] / seconds(side, setting) for name, side in sides.items()})
@@ -120,7 +131,10 @@ def _measure(work: Work, repeats: int, compiling: bool) -> dict[str, object]:
         row[name] = round(work.units_a_step * rate[name], 1) if name in rate else None
     for column, name in (("compile_s", "ours"), ("torch_compile_s", "compiled")):
         row[column] = round(first[name] - steps[name] / rate[name], 1) if name in rate else None
-    row["peak_mb"], row["torch_peak_mb"] = _peaks(sides["ours"], sides[best], setting)
+    pair = sides["ours"], sides[best]
+    row["peak_mb"], row["torch_peak_mb"] = (
+        map(added_megabytes, pair) if setting.device == "cpu" else added_device_megabytes(*pair)
+    )
     row["matmul_gflops"] = round(statistics.median(machine) / 1e9)
     row["matmul_share"] = round(_operations_a_step(work) * rate["ours"] / statistics.median(machine), 2)
     return row

@@ -5,11 +5,13 @@ from torch.nn import functional
 
 
 def dense(layer, x):
-    """A kernel may lead with an axis of runs."""
-    kernel, bias = layer["kernel"], layer.get("bias")
-    if kernel.ndim == 2:
-        return functional.linear(x, kernel.T, bias)
-    return torch.baddbmm(bias[:, None], x.expand(len(kernel), -1, -1), kernel)
+    """For Flax's `Dense` and for our `Linear`, whose weight may lead with an axis of runs."""
+    if "kernel" in layer:
+        return functional.linear(x, layer["kernel"].T, layer["bias"])
+    weight, bias = layer["weight"], layer.get("bias")
+    if weight.ndim == 2:
+        return functional.linear(x, weight, None if bias is None else bias[:, 0])
+    return torch.baddbmm(bias.mT, x.expand(len(weight), -1, -1), weight.mT)
 
 
 def mlp(layers, x):

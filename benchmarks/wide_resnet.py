@@ -20,7 +20,7 @@ CLASSES, RATE, DECAY = 20, 0.01, 5e-4
 
 
 class WideResNetStep(ImageWork):
-    name, side, units_a_step, steps = "wide_resnet", 32, 128, 6
+    name, side, units_a_step, steps = "wide_resnet", 32, 128, 2
 
     def __init__(self, setting: Setting) -> None:
         super().__init__(setting)

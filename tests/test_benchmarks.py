@@ -1,13 +1,35 @@
+import csv
+import subprocess
+import sys
+from pathlib import Path
+
 import pytest
 
-pytest.importorskip("torch", reason="the benchmark extra is not installed")
+# What a bare GPU machine lacks. Their absence must not stop the benchmark.
+_ABSENT = (
+    "dm_pix huggingface_hub matplotlib ml_collections pandas platformdirs safetensors sklearn tabulate tqdm"
+)
 
-from benchmarks.fixmatch_sweep import FixMatchSweep
-from benchmarks.softmax_sweep import SoftmaxSweep
+
+def _python_without_extras(code, *arguments):
+    blocked = f"import sys; sys.modules.update(dict.fromkeys({_ABSENT.split()}))\n"
+    subprocess.run(
+        [sys.executable, "-c", blocked + code, *arguments], check=True, cwd=Path(__file__).parents[1]
+    )
 
 
-@pytest.mark.parametrize("sweep", [SoftmaxSweep, FixMatchSweep])
-def test_pytorch_gets_the_same_losses(sweep):
-    work = sweep().work()
-    work.check()
-    assert len(work.ours(2)) == len(work.one_at_a_time(2)) == 14
+def test_the_timed_code_imports_only_the_jax_stack():
+    modules = "deferral.fitting deferral.ifd deferral.pop expertise.learned embedding.end_to_end"
+    _python_without_extras("\n".join(f"import l2d_jax.{name}" for name in modules.split()))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("precision", ["float32", "bfloat16"])
+def test_the_benchmark_checks_its_losses_and_writes_its_table(tmp_path, precision):
+    pytest.importorskip("torch", reason="the benchmark extra is not installed")
+    flags = "--work=softmax_sweep", "--repeats=1", "--nocompile", f"--precision={precision}"
+    main = "import runpy; runpy.run_module('benchmarks.throughput', run_name='__main__')"
+    _python_without_extras(main, *flags, f"--out={tmp_path / 'table.csv'}")
+    [row] = csv.DictReader((tmp_path / "table.csv").read_text().splitlines())
+    assert row["work"] == "softmax_sweep"
+    assert float(row["vs_best"]) == pytest.approx(float(row["ours"]) / float(row["eager"]), abs=0.011)

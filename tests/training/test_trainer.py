@@ -190,18 +190,3 @@ def test_the_monitor_shows_progress_and_writes_scalars(tmp_path, capsys):
     assert "toy: 100%" in capsys.readouterr().err
     [events] = tmp_path.glob("toy/events.*")
     assert b"loss/seed_0" in events.read_bytes() and b"norm/seed_0" in events.read_bytes()
-
-
-def test_training_imports_without_the_libraries_of_the_command_line():
-    absent = [
-        "ml_collections",
-        "pandas",
-        "sklearn",
-        "matplotlib",
-        "dm_pix",
-        "tensorboardX",
-        "pydantic",
-        "tqdm",
-    ]
-    script = f"import sys; sys.modules.update(dict.fromkeys({absent}))\n"
-    assert python("-c", script + "import l2d_jax.deferral.fitting, l2d_jax.expertise.learned").wait() == 0

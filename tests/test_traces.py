@@ -1,0 +1,69 @@
+"""Work of a shape that has been seen compiles nothing new."""
+
+import jax
+import numpy as np
+import pytest
+
+from l2d_jax.data.cases import Cases
+from l2d_jax.deferral.fitting import MethodJob, fit_methods
+from l2d_jax.deferral.method import Panel, Training
+from l2d_jax.deferral.surrogates import Softmax
+from l2d_jax.embedding.encoder import Encoder, EncoderSettings
+from l2d_jax.expertise.learned import EmbeddingFixMatch
+from l2d_jax.expertise.predictor import Pool, PredictorJob
+from l2d_jax.training.optimizer import Optimizer
+from l2d_jax.training.trainer import Engine, Trainer
+
+RANDOM = np.random.default_rng(0)
+CASES = Cases(RANDOM.random((23, 5), np.float32), np.zeros((23, 3), np.float32), RANDOM.integers(3, size=23))
+
+
+@pytest.fixture
+def traces():
+    """Counts what JAX traces or compiles during a call."""
+    events = []
+
+    def listen(event, seconds, **_):
+        events.append(event.startswith("/jax/core/compile/"))
+
+    def count(call, *arguments):
+        events.clear()
+        call(*arguments)
+        return sum(events)
+
+    jax.monitoring.register_event_duration_secs_listener(listen)
+    yield count
+    jax.monitoring.unregister_event_duration_listener(listen)
+
+
+def test_a_short_last_batch_of_images_or_another_draw(traces):
+    encode = Encoder(EncoderSettings("wrn-10-1", 14, batch_size=3)).encode
+    images = RANDOM.integers(256, size=(7, 9, 9, 3), dtype=np.uint8)
+    assert traces(encode, images[:3], "weak", 0)
+    assert traces(encode, images, "weak", 1) == traces(encode, images[:1], "weak", 2) == 0
+
+
+def test_another_seed_rate_or_number_of_chunks(traces):
+    def study(seeds, rate):
+        panel = Panel(RANDOM.random((1, 23), np.float32), np.ones((1, 23), bool))
+        jobs = [
+            MethodJob(str(seed), seed, Softmax(), Training(Optimizer(7, rate), 4), panel) for seed in seeds
+        ]
+        for fitted in fit_methods(jobs, CASES, Trainer(Engine(devices=1, stack_seeds="never")), "stage"):
+            fitted.decide(CASES)
+
+    assert traces(study, [0], 0.1)
+    assert traces(study, [1, 2, 3], 0.2) == 0
+
+
+def test_another_seed_or_a_smaller_label_budget(traces):
+    pool = Pool(CASES, dict.fromkeys(("weak", "strong"), CASES.features[None]))
+    predictor = EmbeddingFixMatch(Optimizer(3), labelled_batch=2, unlabelled_batch=3)
+
+    def study(seed, budgets):
+        jobs = [PredictorJob(str(n), seed, predictor, np.arange(n), np.arange(n) > 1) for n in budgets]
+        for expertise in predictor.fit(jobs, pool, Trainer(Engine(devices=1)), "stage"):
+            expertise(CASES)
+
+    assert traces(study, 0, (4, 9))
+    assert traces(study, 1, (2, 9)) == 0
