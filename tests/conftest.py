@@ -2,11 +2,13 @@ import functools
 import gc
 import http.server
 import logging
+import os
 import threading
 
 import jax
 import pytest
 
+from l2d_jax.training.allocator import keep_freed_memory
 from l2d_jax.training.compilation import cache_compilations
 
 
@@ -14,7 +16,11 @@ from l2d_jax.training.compilation import cache_compilations
 def private_cache(tmp_path_factory):
     """Keeps the tests, and the processes that they start, off the user's cache."""
     folder = tmp_path_factory.mktemp("cache")
-    cache_compilations(folder / "compiled")
+    compiled = folder / "compiled"
+    if "PYTEST_XDIST_WORKER" in os.environ:  # the workers share what they compile
+        compiled = tmp_path_factory.getbasetemp().parent / "compiled"
+    cache_compilations(compiled)
+    keep_freed_memory()
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("L2D_CACHE_DIR", str(folder))
         # Compiling takes most of the suite's time, and its programs are too small to gain from optimising.

@@ -64,6 +64,7 @@ def test_results_have_a_row_a_run_and_the_promised_columns(unbroken):
     np.testing.assert_allclose(always["f05"], 1.25 / (0.25 + 1 / always["expert_accuracy"]))
 
 
+@pytest.mark.slow
 def test_a_killed_and_resumed_run_equals_an_unbroken_one(unbroken, data_dir, tmp_path):
     arguments = command(data_dir, tmp_path, "--config.engine.checkpoint_seconds=0")
     for stage in ("seed_0/embedding_comatch", "seed_1/softmax"):
@@ -83,6 +84,7 @@ def test_a_killed_and_resumed_run_equals_an_unbroken_one(unbroken, data_dir, tmp
     assert_same(stored_weights(tmp_path), stored_weights(unbroken))
 
 
+@pytest.mark.slow
 def test_workers_share_a_workdir_and_the_report_names_what_is_missing(unbroken, data_dir, tmp_path, capsys):
     with Workdir(tmp_path).working_on([0]):  # as the first worker would
         main(command(data_dir, tmp_path, "--worker=1/2")[2:])
@@ -95,6 +97,7 @@ def test_workers_share_a_workdir_and_the_report_names_what_is_missing(unbroken, 
     assert (tmp_path / "results.csv").read_bytes() == (unbroken / "results.csv").read_bytes()
 
 
+@pytest.mark.slow
 def test_fresh_views_give_a_run_in_a_sweep_what_it_gets_alone(config, tmp_path, monkeypatch):
     original, drawn = Encoder.encode, set()
 
@@ -115,6 +118,7 @@ def test_fresh_views_give_a_run_in_a_sweep_what_it_gets_alone(config, tmp_path, 
     assert together["f05"].min() > 0.9
 
 
+@pytest.mark.slow
 def test_four_devices_equal_one(unbroken, data_dir, tmp_path):
     assert python(*command(data_dir, tmp_path), devices=4).wait() == 0
     assert len(Workdir(tmp_path).about()["hardware"]["devices"]) == 4
@@ -160,7 +164,8 @@ def test_shuffled_answers_outside_the_budget_change_no_weight(unbroken, config, 
     np.testing.assert_allclose(rows["coverage"][limited], before["coverage"][limited])  # nor any threshold
 
 
-@pytest.mark.parametrize("rounds", [pytest.param(1, marks=pytest.mark.slow), 2])
+@pytest.mark.slow
+@pytest.mark.parametrize("rounds", [1, 2])
 def test_suggestions_look_at_no_subclass_and_no_answer_that_they_did_not_ask_for(
     config, tmp_path, monkeypatch, rounds
 ):
@@ -193,6 +198,7 @@ def test_every_method_works_in_this_study(config, tmp_path):
     assert (rows["system_accuracy"] >= rows["classifier_accuracy"] - 0.05).all()
 
 
+@pytest.mark.slow
 def test_swept_settings_get_columns_and_tuned_ones_the_best_on_validation(config, tmp_path):
     config.methods, config.predictors, config.seeds = ("softmax",), ("class_rate",), 0
     config.predictor.class_rate.smoothing = (0.1, 2)

@@ -64,6 +64,7 @@ def test_no_answer_outside_the_contexts_reaches_ifd(data_dir, tmp_path, monkeypa
     assert after[chosen].equals(before[chosen]) and after["expert_accuracy"].max() < 0.2
 
 
+@pytest.mark.slow
 def test_a_weighty_self_assessment_makes_up_for_a_tiny_context(data_dir, tmp_path):
     config = small("population_blood", data_dir, "ifd")
     config.context_per_class, config.specialists.self_assessment_weight = 1, 50

@@ -18,6 +18,7 @@ def stored(path):
     return list(np.load(path).values())
 
 
+@pytest.mark.slow
 def test_four_devices_equal_one_and_their_checkpoint_resumes_on_one(one_device, tmp_path):
     python("-m", images.__name__, tmp_path, devices=4, stderr=subprocess.DEVNULL).wait()
     assert_same(stored(tmp_path / "host_0.npz"), one_device, atol=1e-4)
