@@ -36,7 +36,7 @@ def made_up_sweep(random: np.random.Generator, predictor, seeds: int = 1, cases:
 
 class FixMatchSweep(Work):
     name, unit, units_a_step = "fixmatch_sweep", "run-steps", RUNS
-    steps, loop_steps = 500, 20
+    steps, loop_steps = 400, 15
     predictor = EmbeddingFixMatch()
 
     def __init__(self, setting: Setting) -> None:

@@ -1,6 +1,7 @@
 """Times every hot path beside PyTorch, on the device at hand: python -m benchmarks.throughput"""
 
 import csv
+import gc
 import importlib.util
 import os
 import sys
@@ -60,7 +61,8 @@ def _device() -> tuple[str, str]:
 def main(argv: Sequence[str]) -> None:
     given = flags.FLAGS
     logging.set_verbosity(logging.WARNING)
-    keep_freed_memory()  # for both sides
+    keep_freed_memory()  # for both sides, as is the next
+    gc.set_threshold(100_000)
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # the two libraries share the GPU
     os.environ.setdefault("CUDA_VISIBLE_DEVICES", "0")  # or our side would use them all
     device, described = _device()

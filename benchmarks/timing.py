@@ -23,7 +23,6 @@ GPU_STEPS = 10  # a turn on a GPU is this many times as long
 
 
 def seconds(side: Callable[[], object], setting: Setting) -> float:
-    gc.collect()
     start = time.perf_counter()
     jax.block_until_ready(side())
     if setting.device == "cuda":
@@ -37,7 +36,6 @@ def added_megabytes(side: Callable[[], object]) -> int | None:
     def kilobytes(field: str) -> int:
         return int(re.findall(rf"{field}:\s+(\d+)", Path("/proc/self/status").read_text())[0])
 
-    gc.collect()
     try:
         ctypes.CDLL("libc.so.6").malloc_trim(0)  # or memory that was freed earlier would serve for nothing
         Path("/proc/self/clear_refs").write_text("5")  # restarts the high-water mark
@@ -115,6 +113,8 @@ def _measure(work: Work, repeats: int, compiling: bool) -> dict[str, object]:
             work.check(forward)
     products, operations = _matrix_products(setting)
     jax.block_until_ready([side() for side in products])
+    gc.collect()
+    gc.freeze()  # or a search of all that the compilers left would fall into someone's turn
     turns, machine = [], []
     for _ in range(repeats):
         turns.append({name: steps[name] / seconds(side, setting) for name, side in sides.items()})

@@ -7,7 +7,8 @@ import pytest
 
 # What a bare GPU machine lacks. Their absence must not stop the benchmark.
 _ABSENT = (
-    "dm_pix huggingface_hub matplotlib ml_collections pandas platformdirs safetensors sklearn tabulate tqdm"
+    "dm_pix huggingface_hub matplotlib ml_collections pandas platformdirs pydantic "
+    "safetensors sklearn tabulate tensorboardX tqdm"
 )
 
 
