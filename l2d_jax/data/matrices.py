@@ -45,7 +45,7 @@ class Matrix:
         found = match(ids, self.ids)
         require(
             (found >= 0).all(),
-            f"{self.name} has no row for {counted((found < 0).sum(), 'case')}, such as "
+            f"{self.name} has no row for {counted(int((found < 0).sum()), 'case')}, such as "
             f"{some(ids[found < 0][:3])}. Its own ids, which are text, begin {some(self.ids[:3])}.",
         )
         return self.values[found]

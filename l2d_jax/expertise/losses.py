@@ -46,7 +46,7 @@ def smooth_with_memory(
     return keep * probs + (1 - keep) * jnp.where(total > 0, votes / jnp.where(total > 0, total, 1), probs)
 
 
-def _votes(scaled: jax.Array, probs: jax.Array, projections: jax.Array, largest: jax.Array) -> jax.Array:
+def _votes(scaled: jax.Array, probs: jax.Array, projections: jax.Array, largest: float) -> jax.Array:
     """One run's affinities fit in a CPU's cache, and those of a whole sweep do not."""
     # Products of unit vectors are bounded, which saves the softmax its pass for the maximum.
     return probs @ jnp.exp(projections @ scaled.T - largest)

@@ -42,7 +42,10 @@ class Layer(nn.Module):
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
         batch, tokens, width = x.shape
-        dense, norm = (functools.partial(kind, dtype=x.dtype) for kind in (nn.Dense, nn.LayerNorm))
+        dense, norm = (
+            functools.partial(nn.Dense, dtype=x.dtype),
+            functools.partial(nn.LayerNorm, dtype=x.dtype),
+        )
         y = norm(name="norm1")(x)
         query, key, value = (
             dense(width, name=name)(y).reshape(batch, tokens, -1, HEAD_WIDTH)

@@ -65,7 +65,7 @@ def route(
     if capacity is not None:
         count = on_duty[allowed[1]].sum() if allowed else len(table) * on_duty.sum()
         within_limit(
-            count,
+            int(count),
             "pairs of a case and a reviewer under a rota",
             "This routing",
             "Give --available, or split it.",

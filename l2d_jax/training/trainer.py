@@ -222,5 +222,5 @@ def _measure(signature: _Signature) -> tuple[Carry, int]:
     made = [
         equation for equation in program.eqns if equation.primitive.name != "reshape"
     ]  # that copies nothing
-    arrays = [variable.aval for equation in made for variable in equation.outvars]
+    arrays: list[Tree] = [variable.aval for equation in made for variable in equation.outvars]
     return carry, sum(math.prod(a.shape) * a.dtype.itemsize for a in arrays + jax.tree.leaves(inputs))
