@@ -14,13 +14,8 @@ def stand_ins(tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize(
-    "name",
-    [
-        pytest.param(name, marks=() if name in ("limited_nih", "population_blood") else pytest.mark.slow)
-        for name in built_in_configs()
-    ],
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("name", built_in_configs())
 def test_every_config_runs_in_its_small_mode(name, stand_ins, tmp_path):
     config = l2d_jax.load_config(name)
     config.data_dir, config.small = stand_ins, True

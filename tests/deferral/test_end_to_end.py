@@ -27,7 +27,7 @@ CONTEXT = Context.gather(CASES, np.where(BLUE, LABELS, 1 - LABELS)[None], [np.ar
 @pytest.mark.parametrize(
     "name",
     slow_but(
-        ("softmax", "ifd", "pop_qi"),
+        ("softmax", "ifd"),
         [name for name, method in METHODS.items() if isinstance(method, Trainable)],
     ),
 )

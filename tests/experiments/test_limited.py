@@ -127,6 +127,7 @@ def test_four_devices_equal_one(unbroken, data_dir, tmp_path):
     assert_same(stored_weights(tmp_path), stored_weights(unbroken), atol=2e-2)
 
 
+@pytest.mark.slow
 def test_shuffled_test_labels_change_no_weight(unbroken, config, tmp_path, monkeypatch):
     data = DATASETS["cifar100"](config.data_dir)
     order = np.concatenate([np.arange(300), 300 + np.random.default_rng(0).permutation(60)])

@@ -74,6 +74,7 @@ def test_a_weighty_self_assessment_makes_up_for_a_tiny_context(data_dir, tmp_pat
     assert rows["aurdac"].mean() > without["aurdac"].mean() + 0.05
 
 
+@pytest.mark.slow
 def test_real_people(tmp_path):
     write_imagenet16h(tmp_path / "data", skill=1)
     config = small("population_imagenet16h", tmp_path / "data", "ifd", "pop_finetune", "confidence")

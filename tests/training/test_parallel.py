@@ -26,6 +26,7 @@ def test_four_devices_equal_one_and_their_checkpoint_resumes_on_one(one_device, 
     assert_same(images.train(tmp_path / "interrupted"), one_device, atol=1e-4)
 
 
+@pytest.mark.slow
 def test_two_processes_equal_one_device(one_device, tmp_path):
     if socket.gethostname() not in loopback_names():
         pytest.skip("gloo listens on the host's own name, and here that is not the loopback address")
