@@ -88,7 +88,10 @@ class IFD:
     ) -> Decision:
         assert context is not None
         log_probs = self._log_probs(params, cases)
-        defer_logits = self._defer_logits(params, log_probs, profile(context))
+        # One expert at a time, or the rejector's hidden layers would grow with their number.
+        defer_logits = jax.lax.map(
+            lambda own: self._defer_logits(params, log_probs, take(own, None))[0], profile(context)
+        )
         return Decision(log_probs.argmax(axis=0), defer_logits - log_probs.max(axis=0))
 
     def _log_probs(self, params: Tree, cases: Cases) -> Array:
