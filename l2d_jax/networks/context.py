@@ -28,7 +28,7 @@ class ContextRejector(nn.Module):
 
     An expert's vector is the mean over their context's items ("mean"), what each query attends to among
     them ("attention"), or absent ("none"). Arrays inside are [feature, expert, case or item], with a single
-    expert where they serve all. `vmap` would move that axis to and fro, at twice the time on a CPU.
+    expert where they serve all. `vmap` would move that axis to and fro, which is slower on a CPU.
     """
 
     summary: Literal["mean", "attention", "none"]

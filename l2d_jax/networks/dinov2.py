@@ -54,9 +54,8 @@ class Layer(nn.Module):
         y = dense(width, name="output")(_attend(query, key, value).reshape(x.shape))
         x += self.param("layer_scale1", nn.initializers.ones, (width,)).astype(x.dtype) * y
         y = dense(4 * width, name="fc1")(norm(name="norm2")(x))
-        y = dense(width, name="fc2")(
-            y * (0.5 + 0.5 * jax.lax.erf(y / 2**0.5))
-        )  # `nn.gelu` goes by the slower erfc
+        # The exact GELU. `nn.gelu` goes by the slower erfc.
+        y = dense(width, name="fc2")(y * (0.5 + 0.5 * jax.lax.erf(y / 2**0.5)))
         return x + self.param("layer_scale2", nn.initializers.ones, (width,)).astype(x.dtype) * y
 
 

@@ -219,8 +219,7 @@ def _measure(signature: _Signature) -> tuple[Carry, int]:
         return update(task, begin(task, step), step)[0]
 
     program, carry = jax.make_jaxpr(one_step, return_shape=True)(task, inputs, resident, batch)
-    made = [
-        equation for equation in program.eqns if equation.primitive.name != "reshape"
-    ]  # that copies nothing
+    # A reshape copies nothing.
+    made = [equation for equation in program.eqns if equation.primitive.name != "reshape"]
     arrays: list[Tree] = [variable.aval for equation in made for variable in equation.outvars]
     return carry, sum(math.prod(a.shape) * a.dtype.itemsize for a in arrays + jax.tree.leaves(inputs))
