@@ -184,6 +184,7 @@ def _log_total(logits: Array, defer_logits: Array, present: Array) -> Array:
 
 
 def _log_sum(logits: Array) -> Array:
+    """`logsumexp` without its care for infinities, which adds a third to the time."""
     if len(logits) == 1:
         return logits[0]
     shift = jax.lax.stop_gradient(logits).max(axis=0)

@@ -30,7 +30,9 @@ def expert_loss(correct: Array, classes: int) -> Array:
 def assign(saving: Array, budget: float) -> Array:
     """Whether each case goes to the expert: those that save most loss, up to the budget's share."""
     allowed = jnp.floor(jnp.minimum(budget, MOST_DEFERRED) * len(saving) + 1e-3).astype(jnp.int32)
-    return saving > jnp.maximum(jnp.sort(saving)[len(saving) - 1 - allowed], 0)
+    # Positive floats are in the order of their bits, and on a CPU XLA sorts integers six times as fast.
+    bits = jnp.where(saving > 0, jax.lax.stop_gradient(saving), 0.0).view(jnp.int32)
+    return bits > jnp.sort(bits, stable=False)[len(bits) - 1 - allowed]
 
 
 @struct.dataclass

@@ -1,5 +1,7 @@
 """Small networks over cached features."""
 
+import functools
+
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
@@ -78,5 +80,6 @@ class EmbeddingNetwork(nn.Module):
     @nn.compact
     def __call__(self, features: jax.Array, train: bool = False) -> tuple[jax.Array, jax.Array]:
         dropout = nn.Dropout(self.dropout, deterministic=not train)
-        embedding = nn.relu(nn.Dense(self.width)(dropout(features))) if self.width else features
-        return embedding, nn.Dense(self.classes)(dropout(embedding))
+        dense = functools.partial(nn.Dense, dot_general=lambda x, kernel, *_, **__: product(x, kernel))
+        embedding = nn.relu(dense(self.width)(dropout(features))) if self.width else features
+        return embedding, dense(self.classes)(dropout(embedding))

@@ -26,6 +26,8 @@ def test_the_experts_loss_by_hand():
         ([3, -1, 2, -2, 1], 0.4, [1, 0, 1, 0, 0]),
         ([3, -1, 2, -2, 1], 0.0, [0, 0, 0, 0, 0]),
         ([3, 5, 2, 4, 1], 1.0, [1, 1, 1, 1, 0]),  # the classifier keeps its best fifth
+        ([2, 2, 2, 3, -0.0], 0.6, [0, 0, 0, 1, 0]),  # a tie across the budget's edge stays whole
+        ([1e-30, 0, 1e30, -1e30, 0.5], 0.8, [1, 0, 1, 0, 1]),
     ],
 )
 def test_the_assignment(saving, budget, deferred):
