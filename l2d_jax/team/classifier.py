@@ -4,7 +4,6 @@ import dataclasses
 
 import jax
 import numpy as np
-import scipy
 
 from l2d_jax.data.cases import Array, Cases
 from l2d_jax.embedding.kernel import KernelBasis
@@ -86,7 +85,7 @@ class Classifier:
         if numbers.features is not None:
             kernel = KernelBasis.fit(embedded, [rows], _POINTS)
             from_features, logits = correct(logits, _expand(kernel, embedded))
-        cases = Cases(embedded, scipy.special.log_softmax(logits, axis=1), labels, numbers.covariates)
+        cases = Cases(embedded, _normalised(logits), labels, numbers.covariates)
         return cls(embedding, recalibration, kernel, from_features), cases
 
     def __call__(self, numbers: Numbers, labels: np.ndarray | None = None) -> Cases:
@@ -96,7 +95,12 @@ class Classifier:
             logits = self.recalibration(logits, logits)
         if self.from_features and self.kernel:
             logits = self.from_features(logits, _expand(self.kernel, embedded))
-        return Cases(embedded, scipy.special.log_softmax(logits, axis=1), labels, numbers.covariates)
+        return Cases(embedded, _normalised(logits), labels, numbers.covariates)
+
+
+def _normalised(logits: np.ndarray) -> np.ndarray:
+    """Not by SciPy, whose import would be a tenth of a small `route`."""
+    return logits - np.logaddexp.reduce(logits, axis=1, keepdims=True, dtype=float).astype(logits.dtype)
 
 
 def _expand(kernel: KernelBasis, embedded: np.ndarray) -> np.ndarray:
