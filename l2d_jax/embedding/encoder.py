@@ -10,6 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from l2d_jax.embedding.backbone import Precision
 from l2d_jax.embedding.pixels import VIEWS, prepared, viewed
 from l2d_jax.errors import require
 from l2d_jax.files import digest
@@ -50,14 +51,14 @@ class Encoder:
 
         A view's randomness depends on `draw` and on the case's number alone.
         """
-        batch_size = self.settings.batch_size
+        batch_size, size, precision = self.settings.batch_size, self.settings.size, self.settings.precision
         key = jax.random.fold_in(jax.random.key(draw), VIEWS.index(view))
 
         def encode_batch(start: int) -> np.ndarray:
             # The last batch repeats an image, so that every batch has the one compiled shape.
             rows = np.minimum(np.arange(start, start + batch_size), len(images) - 1)
             pixels = _view(view, key, rows if numbers is None else numbers[rows], images[rows])
-            return np.asarray(_features(self._network, self.settings, self._variables, pixels))
+            return np.asarray(_features(self._network, size, precision, self._variables, pixels))
 
         # With two batches in flight, one's serial operations overlap the other's: 30% faster on a CPU.
         with ThreadPoolExecutor(2) as pool:
@@ -72,11 +73,11 @@ def _view(view: str, key: jax.Array, numbers: jax.Array, images: jax.Array) -> j
     return viewed(view, keys, images)
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1))
+@functools.partial(jax.jit, static_argnums=(0, 1, 2))
 def _features(
-    network: nn.Module | None, settings: EncoderSettings, variables: Any, images: jax.Array
+    network: nn.Module | None, size: int, precision: Precision, variables: Any, images: jax.Array
 ) -> jax.Array:
     if network is None:
         return images.reshape(len(images), -1)
-    features = network.apply(variables, prepared(images, settings.size, settings.precision))
+    features = network.apply(variables, prepared(images, size, precision))
     return jnp.asarray(features, jnp.float32)

@@ -20,7 +20,7 @@ def viewed(view: str, keys: jax.Array, images: jax.Array) -> jax.Array:
     return jax.vmap(getattr(augment, view))(keys, images / 255)
 
 
-def prepared(images: jax.Array, size: int, precision: Precision = "float32") -> jax.Array:
+def prepared(images: jax.Array, size: int, precision: Precision) -> jax.Array:
     """Float images in [0, 1], resized and normalised. Networks compute in the type of their input."""
     if precision == "auto":
         precision = "float32" if jax.default_backend() == "cpu" else "bfloat16"
