@@ -47,12 +47,12 @@ class EmbeddingNN:
 
     @classmethod
     def logits(cls, params: Tree, features: jax.Array) -> jax.Array:
-        weights = params["head"]["params"]
+        """[2, case], up to a shift. A softmax sees only their difference, which takes half the work."""
+        weight, bias = (params["head"]["params"][name] for name in ("output_weight", "output_bias"))
         # Scaling the weights is the same as scaling the features, with far fewer numbers to multiply.
         scale = cls.feature_length / features.shape[-1] ** 0.5 if cls.feature_length else 1
-        return jnp.asarray(
-            HEAD.apply({"params": weights | {"output_weight": scale * weights["output_weight"]}}, features)
-        )
+        lead = jnp.einsum("oi,ni->on", scale * (weight[1:] - weight[:1]), features)
+        return jnp.pad(lead, ((1, 0), (0, 0))) + bias
 
     @classmethod
     def p_correct(cls, params: Tree, features: jax.Array) -> np.ndarray:
