@@ -21,6 +21,8 @@ class Encoding(ImageWork):
     def __init__(self, setting: Setting) -> None:
         super().__init__(setting)
         self.units_a_step = EncoderSettings.batch_size if setting.device == "cpu" else 256
+        if setting.device != "cpu":
+            self.images = np.resize(self.images, (self.gpu_steps * self.units_a_step, *self.images.shape[1:]))
         shapes = jax.eval_shape(self.network.init, jax.random.key(0), self.images[:1].astype(np.float32))
         self.variables = jax.tree.map(self._random_weight, shapes)
         settings = EncoderSettings(self.name, self.side, self.units_a_step, setting.precision)
@@ -32,12 +34,7 @@ class Encoding(ImageWork):
         return self.random.standard_normal(like.shape, np.float32) / (like.size // like.shape[-1]) ** 0.5
 
     def _batches(self, steps: int) -> np.ndarray:
-        count = steps * self.units_a_step
-        return (
-            self.images[:count]
-            if count <= len(self.images)
-            else self.images[np.arange(count) % len(self.images)]
-        )
+        return self.images[: steps * self.units_a_step]
 
     def ours(self, steps):
         return self.encoder.encode(self._batches(steps))
@@ -45,14 +42,14 @@ class Encoding(ImageWork):
     def theirs(self, forward, steps):
         with torch.no_grad(), self.setting.autocast():
             batches = np.split(self._batches(steps), steps)
-            return torch.cat([forward(self.on_device(images)).float().cpu() for images in batches])
+            return torch.cat([forward(self.on_device(images)).float() for images in batches]).cpu()
 
     def check(self, forward):
         self.setting.assert_same(self.theirs(forward, 1), self.ours(1))
 
 
 class ResNet18(Encoding):
-    name, side, steps = "resnet18", 96, 6
+    name, side, steps, gpu_steps = "resnet18", 96, 6, 120
     network = ResNet((2, 2, 2, 2))
 
     def __init__(self, setting: Setting) -> None:
@@ -80,7 +77,7 @@ def _folded(params, statistics):
 
 
 class DINOv2Small(Encoding):
-    name, side, steps = "dinov2", 154, 2
+    name, side, steps, gpu_steps = "dinov2", 154, 2, 40
     network = DINOv2()
 
     def __init__(self, setting: Setting) -> None:

@@ -22,6 +22,14 @@ BUDGETS = [CLASSES * per_class for per_class in (2, 4, 6, 10, 20, 50, 250)] * 2
 SCALE = FEATURE_LENGTH / WIDTH**0.5
 
 
+def cross_entropy(lead, targets):
+    return functional.binary_cross_entropy_with_logits(lead.float(), targets, reduction="none")
+
+
+def confident(guess):
+    return (guess - 0.5).abs() >= 0.45
+
+
 def made_up_sweep(random: np.random.Generator, predictor, seeds: int = 1, cases: int = CASES):
     """A pool, and the jobs of the limited-expert study for so many seeds."""
     views = {view: random.standard_normal((1, cases, WIDTH), np.float32) for view in predictor.views}
@@ -36,7 +44,7 @@ def made_up_sweep(random: np.random.Generator, predictor, seeds: int = 1, cases:
 
 class FixMatchSweep(Work):
     name, unit, units_a_step = "fixmatch_sweep", "run-steps", RUNS
-    steps, loop_steps = 400, 15
+    steps, loop_steps, gpu_steps = 400, 15, 10_000
     predictor = EmbeddingFixMatch()
 
     def __init__(self, setting: Setting) -> None:
@@ -46,7 +54,7 @@ class FixMatchSweep(Work):
         self.answers = [Answers.padded(job.rows, job.correct, max(BUDGETS)) for job in self.jobs]
         self.views = setting.tensors(take(self.pool.views, 0))
         self.answered = self.views["weak"][self.answers[-1].rows]
-        self.targets = setting.tensors(np.stack([own.correct for own in self.answers])).long()
+        self.targets = setting.tensors(np.stack([own.correct for own in self.answers])).float()
         self.budgets = setting.tensors(np.array(BUDGETS))
         step = self._step(0, np.zeros(LABELLED, np.float32), np.arange(UNLABELLED))
         first = jax.jit(type(self.predictor).init)(self.predictor, step)
@@ -62,7 +70,7 @@ class FixMatchSweep(Work):
 
     def looped(self, steps):
         return [
-            self._train(*take((self.params, self.state), run), functools.partial(self.alone, run), steps)
+            self._train(*take((self.params, self.state), run), functools.partial(self.of_runs, run), steps)
             for run in range(RUNS)
         ]
 
@@ -88,53 +96,35 @@ class FixMatchSweep(Work):
         return average
 
     def forward(self, params, state, number, places, rows):
-        views, (features, targets) = self.unlabelled(rows), self.labelled(places)
-        confidence, guess = self.guesses(params, state, number, views["weak"]).max(dim=1)
-        strong = functional.cross_entropy(self.logits(params, views["strong"]), guess, reduction="none")
-        return self.supervised(params, features, targets) + (strong * (confidence >= 0.95)).mean(dim=1)
+        return self.of_runs(slice(None), params, state, number, places, rows)
 
-    def alone(self, run, params, state, number, places, rows):
-        views, (features, targets) = self.unlabelled(rows), self.labelled(places, run)
-        confidence, guess = self.guesses_alone(params, state, number, views["weak"]).max(dim=1)
-        strong = functional.cross_entropy(self.logits_alone(params, views["strong"]), guess, reduction="none")
-        supervised = functional.cross_entropy(self.logits_alone(params, features), targets)
-        return supervised + (strong * (confidence >= 0.95)).mean()
-
-    def unlabelled(self, rows):
-        return {name: table.index_select(0, rows) for name, table in self.views.items()}
-
-    def labelled(self, places, runs=slice(None)):
-        picks = (places * self.budgets[runs, None]).long()
-        return functional.embedding(picks, self.answered), self.targets[runs].gather(-1, picks)
-
-    def logits(self, params, features):
-        """[run, 2, case], by one matrix product for all runs."""
+    def of_runs(self, run, params, state, number, places, rows):
+        """For one run, or for a slice of them along a first axis."""
+        views = {name: table.index_select(0, rows) for name, table in self.views.items()}
+        picks = (places * self.budgets[run, None]).long()
+        features, targets = functional.embedding(picks, self.answered), self.targets[run].gather(-1, picks)
         head = params["head"]["params"]
-        weight, bias = head["output_weight"].view(-1, WIDTH), head["output_bias"].view(-1, 1)
-        return torch.addmm(bias, weight, features.T, alpha=SCALE).view(RUNS, 2, -1)
+        weight, bias = SCALE * head["output_weight"].diff(dim=-2), head["output_bias"].diff(dim=-2)
 
-    def logits_alone(self, params, features):
-        head = params["head"]["params"]
-        return functional.linear(features, SCALE * head["output_weight"], head["output_bias"][:, 0])
+        def lead(features):
+            """The logit of "right" less that of "wrong", by one matrix product for all runs."""
+            return torch.addmm(bias.view(-1, 1), weight.view(-1, WIDTH), features.T).squeeze(0).float()
 
-    def supervised(self, params, features, targets):
-        head = params["head"]["params"]
-        logits = torch.baddbmm(head["output_bias"], head["output_weight"], features.mT, alpha=SCALE)
-        return functional.cross_entropy(logits, targets, reduction="none").mean(dim=1)
+        with torch.no_grad():
+            right, recent = lead(views["weak"]).sigmoid(), state["recent"]
+            mean = right.mean(dim=-1, keepdim=True)
+            recent.index_copy_(-2, number % recent.shape[-2], torch.stack([1 - mean, mean], dim=-1))
+            totals = recent.sum(dim=-2)
+            guess = right / (right + (1 - right) * (totals[..., 1:] / totals[..., :1]))
+        supervised = cross_entropy((weight @ features.mT + bias)[..., 0, :], targets).mean(dim=-1)
+        labelled = features, targets
+        return supervised + self.unlabelled(
+            params, state, number, views, labelled, guess, lead(views["strong"])
+        )
 
-    @torch.no_grad()
-    def guesses(self, params, state, number, weak):
-        probs, recent = self.logits(params, weak).float().softmax(dim=1), state["recent"]
-        recent.index_copy_(1, number % recent.shape[1], probs.mean(dim=2)[:, None])
-        scaled = probs / recent.sum(dim=1)[..., None]
-        return scaled / scaled.sum(dim=1, keepdim=True)
-
-    @torch.no_grad()
-    def guesses_alone(self, params, state, number, weak):
-        probs, recent = self.logits_alone(params, weak).float().softmax(dim=1), state["recent"]
-        recent.index_copy_(0, number % len(recent), probs.mean(dim=0)[None])
-        scaled = probs / recent.sum(dim=0)
-        return scaled / scaled.sum(dim=1, keepdim=True)
+    def unlabelled(self, params, state, number, views, labelled, guess, lead):
+        """`guess` is the aligned chance of "right" for the weak view, and `lead` is of the strong one."""
+        return (cross_entropy(lead, guess.round()) * confident(guess)).mean(dim=-1)
 
     def _step(self, run, places, rows):
         views = {name: table[0, rows] for name, table in self.pool.views.items()}
@@ -155,5 +145,5 @@ class FixMatchSweep(Work):
         ]
         batch = tensors([np.array([0]), places, rows])
         self.setting.assert_same(forward(tensors(params, trained=True), tensors(state), *batch), ours)
-        alone = [self.alone(run, *tensors(take((params, state), run)), *batch) for run in range(RUNS)]
+        alone = [self.of_runs(run, *tensors(take((params, state), run)), *batch) for run in range(RUNS)]
         self.setting.assert_same(torch.stack(alone), ours)

@@ -17,7 +17,7 @@ EXPERTS, SAMPLED = 64, 32
 
 class IFDStep(DeferralWork):
     name, unit, units_a_step = "ifd", "steps", 1
-    steps, loop_steps = 125, 10
+    steps, loop_steps, gpu_steps = 125, 10, 5000
     method, batch = IFD(sampled_experts=SAMPLED), 256
 
     def __init__(self, setting: Setting) -> None:
@@ -35,7 +35,7 @@ class IFDStep(DeferralWork):
 
     def theirs(self, forward, steps):
         def losses(params, rows):
-            return forward(params, rows, torch.randperm(EXPERTS, device=rows.device)[:SAMPLED])
+            return forward(params, rows, torch.rand(EXPERTS, device=rows.device).topk(SAMPLED).indices)
 
         return self.train(self.params, losses, steps)
 

@@ -21,7 +21,8 @@ class ImageWork(Work):
         self.mean, self.deviation = setting.tensors([IMAGENET_MEAN, IMAGENET_DEVIATION])
 
     def on_device(self, array: np.ndarray) -> torch.Tensor:
-        return torch.from_numpy(array).to(self.setting.device)
+        tensor = torch.from_numpy(array)
+        return tensor if self.setting.device == "cpu" else tensor.pin_memory().cuda(non_blocking=True)
 
     def normalised(self, images: torch.Tensor) -> torch.Tensor:
         return ((images / 255 - self.mean) / self.deviation).permute(0, 3, 1, 2)

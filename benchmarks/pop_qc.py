@@ -15,7 +15,7 @@ EXPERTS, SHORTER = 10, 3 / WIDTH**0.5
 
 class PopQCStep(DeferralWork):
     name, unit, units_a_step = "pop_qc", "steps", 1
-    steps = 12
+    steps, gpu_steps = 12, 1000
     method, batch = PopQC(sampled_experts=EXPERTS), 256
 
     def __init__(self, setting: Setting) -> None:

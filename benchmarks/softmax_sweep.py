@@ -14,7 +14,7 @@ from l2d_jax.training.task import take
 
 class SoftmaxSweep(DeferralWork):
     name, unit, units_a_step = "softmax_sweep", "run-steps", RUNS
-    steps, loop_steps = 250, 20
+    steps, loop_steps, gpu_steps = 250, 20, 10_000
     method, batch = Softmax(), 512
 
     def __init__(self, setting: Setting) -> None:

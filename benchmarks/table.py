@@ -37,6 +37,7 @@ def text_table(rows: list[Row]) -> str:
 
 def save_plot(rows: list[Row], title: str, path: Path) -> None:
     from matplotlib.figure import Figure
+    from matplotlib.ticker import LogLocator
 
     figure = Figure((7, 1.4 + 0.35 * len(rows)), layout="constrained")
     axes = figure.subplots()
@@ -51,7 +52,7 @@ def save_plot(rows: list[Row], title: str, path: Path) -> None:
             axes.errorbar(row[column], place, xerr=spread, fmt=marker, color=colour, label=name)
     axes.axvline(1, color="grey", linewidth=1)
     axes.set(xscale="log", xlabel="l2d_jax's rate over PyTorch's: median and range", title=title)
-    axes.set_xticks(ticks := [0.5, 1, 2, 5, 10, 20], [f"{tick}x" for tick in ticks])
+    axes.xaxis.set(major_locator=LogLocator(subs=(1, 2, 5)), major_formatter="{x:g}x", minor_formatter="")
     axes.set_yticks(range(len(rows)), [row["work"] for row in rows])
     axes.invert_yaxis()
     axes.legend(loc="lower right")

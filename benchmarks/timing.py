@@ -1,6 +1,5 @@
 """Times the sides of one work in turns, so that a machine's changing speed falls on all alike."""
 
-import contextlib
 import ctypes
 import functools
 import gc
@@ -19,7 +18,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from benchmarks.work import Setting, Work
 
-GPU_STEPS = 10  # a turn on a GPU is this many times as long
+PYTHON_STEPS = 80  # the longest turn of a side that has nothing to set up
 
 
 def seconds(side: Callable[[], object], setting: Setting) -> float:
@@ -66,7 +65,7 @@ def added_device_megabytes(ours: Callable[[], object], theirs: Callable[[], obje
 
 def _matrix_products(setting: Setting) -> tuple[list[Callable[[], object]], int]:
     """A few large products in each library, and the operations in them."""
-    size, count = (1024, 8) if setting.device == "cpu" else (8192, 20)
+    size, count = (1024, 6) if setting.device == "cpu" else (8192, 20)
     ours = jax.random.normal(jax.random.key(0), (size, size), setting.precision)
     theirs = torch.randn(size, size, device=setting.device, dtype=getattr(torch, setting.precision))
     sides = [
@@ -83,15 +82,20 @@ def _operations_a_step(work: Work) -> int:
     return counter.get_total_flops()
 
 
+def _steps_a_turn(work: Work, side: str) -> int:
+    if side == "loop":
+        return work.loop_steps
+    steps = work.steps if work.setting.device == "cpu" else work.gpu_steps
+    return steps if side == "ours" else min(steps, PYTHON_STEPS)
+
+
 def measure(kind: type[Work], setting: Setting, repeats: int, compiling: bool) -> dict[str, object]:
     """One row of the table."""
     torch.manual_seed(0)
     torch.backends.cudnn.benchmark = True
-    with (
-        jax.default_matmul_precision("BF16_BF16_F32")
-        if setting.precision == "bfloat16"
-        else contextlib.nullcontext()
-    ):
+    torch.backends.cudnn.allow_tf32 = False  # so that float32 means float32 on a GPU, as "highest" does
+    float32 = "highest" if setting.device == "cuda" else None
+    with jax.default_matmul_precision("BF16_BF16_F32" if setting.precision == "bfloat16" else float32):
         return _measure(kind(setting), repeats, compiling)
 
 
@@ -103,11 +107,12 @@ def _measure(work: Work, repeats: int, compiling: bool) -> dict[str, object]:
         name: functools.partial(work.theirs, own) for name, own in forwards.items()
     }
     runners |= {"loop": work.looped} if work.loop_steps else {}
-    factor = 1 if setting.device == "cpu" else GPU_STEPS
-    steps = {name: factor * (work.loop_steps if name == "loop" else work.steps) for name in runners}
+    steps = {name: _steps_a_turn(work, name) for name in runners}
     sides = {name: functools.partial(runner, steps[name]) for name, runner in runners.items()}
 
-    first = {name: seconds(side, setting) for name, side in sides.items()}
+    # Our program depends on the number of steps, and PyTorch's does not.
+    first_steps = dict.fromkeys(runners, 1) | {"ours": steps["ours"]}
+    first = {name: seconds(functools.partial(runners[name], first_steps[name]), setting) for name in runners}
     for forward in forwards.values():
         with setting.autocast():
             work.check(forward)
@@ -130,7 +135,7 @@ def _measure(work: Work, repeats: int, compiling: bool) -> dict[str, object]:
     for name in ("loop", "eager", "compiled"):
         row[name] = round(work.units_a_step * rate[name], 1) if name in rate else None
     for column, name in (("compile_s", "ours"), ("torch_compile_s", "compiled")):
-        row[column] = round(first[name] - steps[name] / rate[name], 1) if name in rate else None
+        row[column] = round(first[name] - first_steps[name] / rate[name], 1) if name in rate else None
     pair = sides["ours"], sides[best]
     row["peak_mb"], row["torch_peak_mb"] = (
         map(added_megabytes, pair) if setting.device == "cpu" else added_device_megabytes(*pair)

@@ -20,7 +20,8 @@ CLASSES, RATE, DECAY = 20, 0.01, 5e-4
 
 
 class WideResNetStep(ImageWork):
-    name, side, units_a_step, steps = "wide_resnet", 32, 128, 2
+    name, side, units_a_step = "wide_resnet", 32, 128
+    steps, gpu_steps = 2, 500
 
     def __init__(self, setting: Setting) -> None:
         super().__init__(setting)

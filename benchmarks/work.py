@@ -43,6 +43,7 @@ class Work(abc.ABC):
     units_a_step: int
     steps: ClassVar[int]  # in one timed turn on a CPU
     loop_steps: ClassVar[int] = 0  # the same for `looped`, if the work has that form
+    gpu_steps: ClassVar[int]  # in one of our turns on a GPU
     compile_options: ClassVar[dict[str, Any]] = {}
 
     def __init__(self, setting: Setting) -> None:
