@@ -4,6 +4,7 @@ import http.server
 import logging
 import os
 import threading
+from pathlib import Path
 
 import jax
 import pytest
@@ -39,6 +40,15 @@ def no_stale_handler():
     """`main` logs to the standard error of its test, which is closed afterwards."""
     yield
     logging.getLogger("l2d_jax").handlers.clear()
+
+
+@pytest.fixture(autouse=True)
+def room_for_programs():
+    """Compiled kernels hold memory maps, and the whole suite's would pass Linux's limit of 65,530."""
+    maps = Path("/proc/self/maps")
+    if maps.exists() and maps.read_bytes().count(b"\n") > 40_000:
+        jax.clear_caches()
+        gc.collect()
 
 
 @pytest.fixture
