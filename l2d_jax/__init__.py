@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from l2d_jax.io.writing import write_table
     from l2d_jax.report.evaluation import write_report
     from l2d_jax.team.checking import check
+    from l2d_jax.team.decisions import decide
+    from l2d_jax.team.dispatcher import Dispatcher
     from l2d_jax.team.evaluation import evaluate
     from l2d_jax.team.fitting import fit
     from l2d_jax.team.imputation import impute
@@ -27,6 +29,7 @@ if TYPE_CHECKING:
     from l2d_jax.team.suggestions import suggest
 
 __all__ = [
+    "Dispatcher",
     "L2DError",
     "Layout",
     "Model",
@@ -34,6 +37,7 @@ __all__ = [
     "base_config",
     "check",
     "core",
+    "decide",
     "evaluate",
     "export_tfds",
     "fit",
@@ -57,12 +61,14 @@ __all__ = [
 ]
 
 _MODULES = {
+    "Dispatcher": "team.dispatcher",
     "L2DError": "errors",
     "Layout": "io.layout",
     "Model": "team.model",
     "SavedRun": "experiments.saved_runs",
     "base_config": "cli.config",
     "check": "team.checking",
+    "decide": "team.decisions",
     "evaluate": "team.evaluation",
     "export_tfds": "datasets.tfds",
     "fit": "team.fitting",

@@ -10,6 +10,7 @@ from l2d_jax.core.reviews import Reviews
 from l2d_jax.datasets.dataset import Dataset
 from l2d_jax.datasets.registry import DATASETS
 from l2d_jax.deferral.router import Router
+from l2d_jax.deferral.settings import FOR_A_LOG
 from l2d_jax.embedding.model import EmbeddingOutputs
 from l2d_jax.experiments import embedded
 from l2d_jax.team import fitting
@@ -50,6 +51,7 @@ def study_margins(method, workdir, monkeypatch):
     config.update(dataset="log", experts="reviewer", predictors="complete", methods=method, seeds=0)
     config.encoder.name, config.labels_per_class = "pixels", 2
     config.pipeline.update(calibration="matrix", context="all", criterion="aursac", margins="isotonic")
+    config.pipeline.caution = FOR_A_LOG.caution
     config.deferral.optimizer.update(steps=STEPS, learning_rate=RATES)
     config.tune, config.routing.threshold = "deferral.optimizer.learning_rate", "zero"
     [row] = l2d_jax.run(config, workdir).to_dict("records")

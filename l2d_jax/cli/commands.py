@@ -47,6 +47,10 @@ LAYOUT = {
         f"{role}_column": Flag("string", f"The name of the {role} column.")
         for role in ("label", "group", "split", "image", "expert", "answer")
     },
+    "time_column": Flag("string", "The name of the column that says when each review was given, or none."),
+    "split_time": Flag(
+        "string", "In place of a split column: the cases from this date on are the test split."
+    ),
     "reviewer_columns": Flag(
         "list", "The reviewers in wide reviews, by name or by a pattern such as rater_*."
     ),
@@ -75,6 +79,20 @@ _LOG = _CASES | {
 _MODEL = {"model": Flag("string", "The model's folder.")}
 _PRIORS = {"priors": Flag("string", "Self-assessments: expert, accuracy, weight and optionally label.")}
 _BUDGET = {"budget": Flag("float", "The largest share of cases to defer, from 0 to 1.")}
+_TERMS = {
+    "rota": Flag("string", "A table of expert, capacity and optionally cost. Others are off duty."),
+    "costs": Flag("string", "A table of label, decision and cost. An error that is not listed costs 1."),
+    "fee": Flag(
+        "float",
+        "The price of an answer in units of one error, unless the rota gives a cost. By default 0 for route "
+        "and 0.02 for decide.",
+    ),
+    "surcharge": Flag("float", "Is added to every fee, the rota's costs included, so that fewer are asked."),
+}
+_AVAILABLE = {"available": Flag("string", "A table of case and expert: the only pairs allowed.")}
+_QUEUE = {
+    "cases": Flag("string", "The cases, with any columns that the model reads. By default all of the input.")
+}
 _TABLE = {
     "out": Flag("string", "The table to write: .csv, .tsv, .json, .jsonl, .parquet or .xlsx. - prints CSV."),
     "verbatim": Flag("bool", "In CSV, do not escape ids that a spreadsheet would run as formulas."),
@@ -157,6 +175,12 @@ def _route(values: Values) -> None:
     log.info("Deferred %d of %d cases.", routes["expert"].notna().sum(), len(routes))
 
 
+def _decide(values: Values) -> None:
+    decisions = _write(l2d_jax.decide, values)
+    asked = decisions["expert"].notna().sum()
+    log.info("Settled %d of %d cases, and asked about %d.", len(decisions) - asked, len(decisions), asked)
+
+
 def _suggest(values: Values) -> None:
     log.info("Suggested %d cases.", len(_write(l2d_jax.suggest, values)))
 
@@ -183,6 +207,7 @@ def _require_harmless(path: str, values: Values) -> None:
         "reviews",
         "available",
         "rota",
+        "costs",
         "model",
         "probabilities",
         "features",
@@ -234,8 +259,13 @@ COMMANDS = {
         | _LOG
         | INPUT
         | _BUDGET
+        | _TERMS
         | {
-            "slices": Flag("list", "Columns of the cases to compare accuracy across."),
+            "target_error": Flag("float", "Finds the least reviewing that keeps the error under this share."),
+            "against_others": Flag(
+                "bool", "Scores each answer against the others' vote, in place of the labels."
+            ),
+            "slices": Flag("list", "Columns of the cases to compare accuracy across, or time for periods."),
             "out": Flag("string", "A folder for evaluation.json, report.html and tables.tex."),
         },
         _evaluate,
@@ -244,20 +274,26 @@ COMMANDS = {
         "Assigns each case to the model or to a reviewer.",
         ("model", "out"),
         _MODEL
-        | {
-            "cases": Flag(
-                "string",
-                "The cases to route, with any columns that the model reads. By default all of the input.",
-            )
-        }
+        | _QUEUE
         | INPUT
         | _BUDGET
         | _TABLE
-        | {
-            "available": Flag("string", "A table of case and expert: the only pairs allowed."),
-            "rota": Flag("string", "A table of expert, capacity and optionally cost. Others are off duty."),
-        },
+        | _AVAILABLE
+        | _TERMS
+        | {"audit": Flag("float", "A share of the cases, drawn at random, for a random reviewer to answer.")},
         _route,
+    ),
+    "decide": Command(
+        "Weighs the answers so far with the model, and says whom to ask next.",
+        ("model", "out"),
+        _MODEL
+        | _QUEUE
+        | {"reviews": Flag("string", "The answers so far to these cases, in any form that fit takes.")}
+        | INPUT
+        | _TABLE
+        | _AVAILABLE
+        | _TERMS,
+        _decide,
     ),
     "onboard": Command(
         "Adds or updates reviewers from a few answers, without retraining.",

@@ -5,6 +5,7 @@ the label is out of range. Every function runs under `jit` and `vmap`, and is di
 where its result is real. A wrong shape raises `ArrayError`. Logarithms are natural.
 """
 
+from l2d_jax.core.answers import answer_worth, decision_risk, handover_cost, label_posterior
 from l2d_jax.core.arguments import ArrayError
 from l2d_jax.core.artificial import artificial_answers
 from l2d_jax.core.ifd import Profile, ifd_loss, ifd_score, profile, role_state, self_assessed_prior
@@ -67,6 +68,10 @@ __all__ = [  # noqa: RUF022  (in the order of the reference)
     "comatch_pseudo_labels",
     "comatch_graph_loss",
     "artificial_answers",
+    "label_posterior",
+    "decision_risk",
+    "handover_cost",
+    "answer_worth",
     "budget_curve",
     "BudgetCurve",
     "aursac",

@@ -12,11 +12,18 @@ from l2d_jax.core.cases import Array, Replaceable
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
 class Reviews(Replaceable):
-    """Integers [review]: which expert gave which class to which case."""
+    """Integers [review]: which expert gave which class to which case.
+
+    Attributes:
+      time: [review], in seconds since 1970 or in the log's own numbers, if the log has any.
+      weight: [review], how much each counts towards its expert's skill, if not all count once.
+    """
 
     case: Array
     expert: Array
     answer: Array
+    time: Array = None
+    weight: Array = None
 
     @classmethod
     def empty(cls) -> "Reviews":
@@ -26,21 +33,37 @@ class Reviews(Replaceable):
         return len(self.case)
 
     def at(self, rows: Any) -> "Reviews":
-        return Reviews(self.case[rows], self.expert[rows], self.answer[rows])
+        return jax.tree.map(lambda array: array[rows], self)
 
     def plus(self, other: "Reviews") -> "Reviews":
-        return jax.tree.map(np.append, self, other)
+        """Where only one has times, the other's are NaN."""
+
+        def joined(name: str, default: object) -> np.ndarray | None:
+            parts = [(getattr(reviews, name), len(reviews)) for reviews in (self, other)]
+            if all(part is None for part, _ in parts):
+                return None
+            return np.concatenate(
+                [np.full(count, default) if part is None else part for part, count in parts]
+            )
+
+        defaults = {"case": 0, "expert": 0, "answer": 0, "time": np.nan, "weight": np.float32(1)}
+        return Reviews(*(joined(name, default) for name, default in defaults.items()))
 
     def sorted(self) -> "Reviews":
         return self.at(np.lexsort([self.expert, self.case]))
 
     def places(self) -> np.ndarray:
         """Each review's number among those of its expert."""
-        order = np.argsort(self.expert, kind="stable")
-        places = np.empty_like(order)
-        first_of_expert = np.searchsorted(self.expert[order], self.expert[order])
-        places[order] = np.arange(len(order)) - first_of_expert
-        return places
+        return _earlier_equals(self.expert)
+
+    def repeats(self) -> np.ndarray:
+        """For each review, how many before it gave the same answer to the same case."""
+        return _earlier_equals(self.case.astype(int) * (self.answer.max(initial=0) + 1) + self.answer)
+
+    def votes(self, cases: int, classes: int) -> np.ndarray:
+        """[case, class], the count of each answer."""
+        cells = self.case.astype(int) * classes + self.answer
+        return np.bincount(cells, minlength=cases * classes).reshape(cases, classes)
 
     def correct(self, labels: Array) -> Array:
         return self.answer == labels[self.case]
@@ -56,11 +79,18 @@ class Reviews(Replaceable):
         return reviews.replace(case=new_numbers[reviews.case])
 
     def counts(self, labels: np.ndarray, experts: int, classes: int) -> tuple[np.ndarray, np.ndarray]:
-        """Right answers and all answers, [expert, class]."""
+        """Right answers and all answers to labelled cases, [expert, class]."""
         cells = self.expert.astype(int) * classes + labels[self.case]
         right = np.bincount(cells[self.correct(labels)], minlength=experts * classes)
-        seen = np.bincount(cells, minlength=experts * classes)
+        seen = np.bincount(cells[labels[self.case] >= 0], minlength=experts * classes)
         return right.reshape(experts, classes), seen.reshape(experts, classes)
+
+
+def _earlier_equals(keys: np.ndarray) -> np.ndarray:
+    order = np.argsort(keys, kind="stable")
+    counts = np.empty_like(order)
+    counts[order] = np.arange(len(order)) - np.searchsorted(keys[order], keys[order])
+    return counts
 
 
 @jax.tree_util.register_dataclass

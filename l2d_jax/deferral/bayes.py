@@ -1,21 +1,35 @@
 """`bayes`: defer by the expected gain, sum_k rho_k G(x, k, e) - max rho. Its cost is linear in the log."""
 
 import dataclasses
+import functools
 from typing import ClassVar
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from flax import struct
 
-from l2d_jax.core.cases import Cases
+from l2d_jax.core.cases import Array, Cases
+from l2d_jax.core.formulas.answers import handover_cost
 from l2d_jax.core.reviews import Reviews
+from l2d_jax.deferral.pair_grid import PairGrid
 from l2d_jax.deferral.problem import KnownExperts
 from l2d_jax.deferral.router import PairScores
-from l2d_jax.expertise.skill import ExpertEffects, Population, adapt, assess, fit_skill, p_expert
+from l2d_jax.expertise.answers import AnswerModel, fit_answers
+from l2d_jax.expertise.latent import sample_of_cases
+from l2d_jax.expertise.skill import (
+    ExpertEffects,
+    Population,
+    adapt,
+    assess,
+    fit_skill,
+    forget,
+    p_expert,
+    skill_logits,
+)
 from l2d_jax.training.task import Tree, take
 
-_WIDEST = 64  # experts scored with one copy of a case
-_BLOCK_CELLS = 2**19  # pairs times classes in one call
+_MOST_REVIEWS = 40_000  # to fit the answer model on: more would barely move it
 
 
 @struct.dataclass
@@ -27,15 +41,22 @@ class Bayes:
     reads_priors: ClassVar[bool] = True
 
     def fit_reviews(
-        self, cases: Cases, reviews: Reviews, experts: int, groups: np.ndarray | None
+        self, cases: Cases, reviews: Reviews, experts: int, groups: np.ndarray | None, caution: float = 0.0
     ) -> "BayesScorer":
-        return BayesScorer(*fit_skill(cases.without_images(), reviews, experts, groups))
+        return BayesScorer(*fit_skill(cases.without_images(), reviews, experts, groups), caution=caution)
 
 
 @dataclasses.dataclass(frozen=True)
 class BayesScorer:
+    """Attributes:
+    answers: what costs and second opinions need. A study has no use for it, and a model of format 1 lacks it.
+    caution: how many posterior deviations a skill's logit is lowered by, where a case is handed over.
+    """
+
     population: Population
     experts: ExpertEffects
+    answers: AnswerModel | None = None
+    caution: float = 0.0
 
     def predict(self, cases: Cases) -> np.ndarray:
         return np.asarray(cases.log_probs).argmax(axis=1)
@@ -43,7 +64,53 @@ class BayesScorer:
     def score(self, cases: Cases, case: np.ndarray, expert: np.ndarray) -> PairScores:
         cases = jax.device_get(cases.unlabelled().without_images())
         p_model = np.exp(cases.log_probs.max(axis=1), dtype=float)
-        return PairScores(self.predict(cases)[case], self._p_expert(cases, case, expert) - p_model[case])
+
+        def of_block(rows: np.ndarray, experts: np.ndarray) -> Array:
+            return p_expert(*self._on_device, cases.at(rows), experts, self.caution)
+
+        p_right = PairGrid(case, cases.classes).map(of_block, (self.numbered(expert), 0))
+        return PairScores(self.predict(cases)[case], p_right - p_model[case])
+
+    def handover(self, cases: Cases, case: np.ndarray, expert: np.ndarray, costs: np.ndarray) -> np.ndarray:
+        """[2, pair]: the chance that the expert is right, and the expected cost of their answer."""
+        assert self.answers is not None
+        answers, costs = jax.device_put((self.answers, costs.astype(np.float32)))
+
+        def of_block(rows: np.ndarray, experts: np.ndarray) -> Array:
+            logits = self.block_logits(cases.at(rows), experts, self.caution)
+            return _handover(answers, cases.log_probs[rows], logits, costs)
+
+        return PairGrid(case, cases.classes).map(of_block, (self.numbered(expert), 0)).T
+
+    def skill_logits(self, cases: Cases, case: np.ndarray, expert: np.ndarray) -> np.ndarray:
+        """[pair, class], for pairs sorted by case."""
+        return PairGrid(case, cases.classes, keep_together=True).map(
+            lambda rows, experts: self.block_logits(cases.at(rows), experts), (self.numbered(expert), 0)
+        )
+
+    def block_logits(self, cases: Cases, experts: np.ndarray, caution: float = 0.0) -> Array:
+        return skill_logits(*self._on_device, cases.unlabelled(), experts, caution)
+
+    def numbered(self, expert: np.ndarray) -> np.ndarray:
+        """All newcomers are one."""
+        return np.minimum(expert, len(self.experts.speciality)).astype(np.int32)
+
+    def with_answer_model(self, cases: Cases, reviews: Reviews) -> "BayesScorer":
+        kept = sample_of_cases(reviews, _MOST_REVIEWS, np.zeros(len(cases.labels), bool))
+        cases, reviews = cases.at(kept), reviews.of_cases(kept).sorted()
+
+        def at_labels(rows: np.ndarray, experts: np.ndarray) -> np.ndarray:
+            logits = np.asarray(self.block_logits(cases.at(rows), experts))
+            return logits[np.arange(len(rows)), :, cases.labels[rows]]
+
+        logits = PairGrid(reviews.case, cases.classes).map(at_labels, (self.numbered(reviews.expert), 0))
+        return dataclasses.replace(self, answers=fit_answers(cases.log_probs, cases.labels, logits, reviews))
+
+    def forgetting(self, kept: np.ndarray) -> "BayesScorer":
+        """With each known expert's answers so far counting for only the share `kept`."""
+        experts, rows = self._with_newcomers(len(kept)), np.flatnonzero(kept < 1)
+        _write_rows(experts, rows, take(forget(self.population, experts, kept), rows))
+        return dataclasses.replace(self, experts=experts)
 
     def updated(self, cases: Cases, added: KnownExperts) -> "BayesScorer":
         """Experts with nothing new keep their weights exactly."""
@@ -57,31 +124,17 @@ class BayesScorer:
             rows, renumbered = np.unique(reviews.expert, return_inverse=True)
             padded = _padded_reviews(cases, dataclasses.replace(reviews, expert=renumbered))
             _write_rows(experts, rows, adapt(self.population, take(experts, rows), *padded))
-        return BayesScorer(self.population, experts)
+        return dataclasses.replace(self, experts=experts)
 
     def for_other_experts(self, cases: Cases, experts: KnownExperts) -> "BayesScorer":
-        return BayesScorer(self.population, take(self.experts, slice(0))).updated(cases, experts)
+        return dataclasses.replace(self, experts=take(self.experts, slice(0))).updated(cases, experts)
 
     def weights(self) -> Tree:
         return {"params": {"population": self.population, "experts": self.experts}}
 
-    def _p_expert(self, cases: Cases, case: np.ndarray, expert: np.ndarray) -> np.ndarray:
-        known = len(self.experts.speciality)
-        population, experts = jax.device_put((self.population, self._with_newcomers(known + 1)))
-        # Each case's experts are laid out in rows of one width, so that one compiled shape serves all.
-        place_in_case = np.arange(len(case)) - np.searchsorted(case, case)
-        width = min(_WIDEST, -(-len(case) // int((place_in_case == 0).sum())))
-        column = place_in_case % width
-        row, case_of_row = np.cumsum(column == 0) - 1, case[column == 0]
-        block_rows = int(np.clip(_BLOCK_CELLS // (cases.classes * width), 8, 1024))
-        expert_grid = np.zeros((len(case_of_row) + -len(case_of_row) % block_rows, width), np.int32)
-        expert_grid[row, column] = np.minimum(expert, known)
-        case_of_row = np.resize(case_of_row, len(expert_grid))
-        blocks = [slice(first, first + block_rows) for first in range(0, len(expert_grid), block_rows)]
-        parts = [
-            p_expert(population, experts, cases.at(case_of_row[rows]), expert_grid[rows]) for rows in blocks
-        ]
-        return np.concatenate(parts)[row, column]
+    @functools.cached_property
+    def _on_device(self) -> tuple[Population, ExpertEffects]:
+        return jax.device_put((self.population, self._with_newcomers(len(self.experts.speciality) + 1)))
 
     def _with_newcomers(self, count: int) -> ExpertEffects:
         """A copy on the host, with `count` experts in all."""
@@ -89,13 +142,22 @@ class BayesScorer:
         return jax.tree.map(lambda *parts: np.concatenate(parts), self.experts, newcomers)
 
 
+@jax.jit
+def _handover(answers: AnswerModel, log_probs: Array, logits: Array, costs: Array) -> Array:
+    probs, skill = jnp.exp(log_probs)[:, None], jax.nn.sigmoid(logits)
+    cost_if_wrong = answers.wrong_answers(log_probs).cost(costs)[:, None]
+    cost = handover_cost(probs, skill, jnp.diagonal(costs), cost_if_wrong)
+    return jnp.stack([(probs * skill).sum(axis=-1), cost], axis=-1)
+
+
 def _padded_reviews(cases: Cases, reviews: Reviews) -> tuple[Cases, Reviews, np.ndarray]:
     """The reviewed cases, the reviews and their weights, in rounded sizes that similar logs will share."""
     reviewed, case = np.unique(reviews.case, return_inverse=True)
     rows = np.arange(_rounded_up(len(reviews)))
-    padded = dataclasses.replace(reviews, case=case).at(rows % len(reviews))
+    padded = Reviews(case, reviews.expert, reviews.answer).at(rows % len(reviews))
     padded_cases = cases.without_images().at(np.resize(reviewed, _rounded_up(len(reviewed))))
-    return padded_cases, padded, (rows < len(reviews)).astype(np.float32)
+    weight = np.ones(len(reviews)) if reviews.weight is None else reviews.weight
+    return padded_cases, padded, np.pad(weight, (0, len(rows) - len(reviews))).astype(np.float32)
 
 
 def _rounded_up(count: int) -> int:

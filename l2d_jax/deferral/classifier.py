@@ -51,6 +51,7 @@ def fit_classifier(
     """The calibrated classifier, and these cases under it.
 
     Args:
+      labels: [case], or for a "matrix" also [case, class], the log-likelihood of each label.
       is_trusted: [case], whether the given classifier never trained on it. Only those cases calibrate.
       groups: [case], numbered from 0. A group stays within one fold of the cross-validation.
     """

@@ -102,7 +102,7 @@ def fit_candidates(
     visible = {id(candidate.experts): _visible(pipeline, candidate.experts) for candidate in candidates}
     candidates = [candidate._replace(experts=visible[id(candidate.experts)]) for candidate in candidates]
     if isinstance(candidates[0].method, SparseMethod):
-        scorers = _fit_on_reviews(candidates, known)
+        scorers = _fit_on_reviews(candidates, known, pipeline.caution)
     else:
         for experts in visible.values():
             _require_panel_fits(method_name, known, experts)
@@ -141,14 +141,16 @@ def _require_panel_fits(method_name: str, known: KnownCases, experts: KnownExper
     )
 
 
-def _fit_on_reviews(candidates: Sequence[Candidate], known: KnownCases) -> list[Scorer]:
+def _fit_on_reviews(candidates: Sequence[Candidate], known: KnownCases, caution: float) -> list[Scorer]:
     """It takes no gradient step, so candidates that differ only in their training are one."""
     scorers: dict[tuple[int, AnyMethod], Scorer] = {}
     for _, method, _, experts in candidates:
         if (id(experts), method) in scorers:
             continue
         assert isinstance(method, SparseMethod)
-        scorer = method.fit_reviews(known.cases, experts.context_reviews, experts.count, known.groups)
+        scorer = method.fit_reviews(
+            known.cases, experts.context_reviews, experts.count, known.groups, caution
+        )
         if experts.context:  # as any method that adapts, it reads an expert from that context alone
             scorer = scorer.for_other_experts(known.cases, experts)
         elif experts.assessments is not None:

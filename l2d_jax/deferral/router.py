@@ -45,7 +45,7 @@ class SparseMethod(Protocol):
     reads_answers: ClassVar[bool]
 
     def fit_reviews(
-        self, cases: Cases, reviews: Reviews, experts: int, groups: np.ndarray | None
+        self, cases: Cases, reviews: Reviews, experts: int, groups: np.ndarray | None, caution: float = 0.0
     ) -> Scorer: ...
 
 

@@ -15,6 +15,7 @@ class Pipeline:
     criterion: by which the best candidate is chosen on validation cases.
     margins: the method's "scores" as they are, or after an "isotonic" map to the expected gain in accuracy.
     block_size: the cases that are scored in one call, or 0 for all. It changes no result beyond rounding.
+    caution: `bayes` lowers an expert's logit by so many posterior deviations, so thin evidence defers less.
     """
 
     calibration: Literal["temperature", "matrix"] = "temperature"
@@ -22,9 +23,10 @@ class Pipeline:
     criterion: Literal["accuracy", "aursac"] = "accuracy"
     margins: Literal["scores", "isotonic"] = "scores"
     block_size: int = static(0, 0)
+    caution: float = static(0.0, 0.0)
 
 
 # What `l2d fit` ships.
 FOR_A_LOG = Pipeline(
-    calibration="matrix", context="all", criterion="aursac", margins="isotonic", block_size=256
+    calibration="matrix", context="all", criterion="aursac", margins="isotonic", block_size=256, caution=0.25
 )

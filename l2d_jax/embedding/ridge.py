@@ -1,4 +1,8 @@
-"""Corrections to logits: a temperature, or softmax regression under a cross-validated ridge penalty."""
+"""Corrections to logits: a temperature, or softmax regression under a cross-validated ridge penalty.
+
+Where labels are not known, `labels` is [case, class]: the log-likelihood of what is known under each label.
+What is maximised is then the marginal likelihood.
+"""
 
 import dataclasses
 from typing import NamedTuple
@@ -55,6 +59,8 @@ def fit_temperature(logits: np.ndarray, labels: np.ndarray) -> float:
 
     def loss(log_temperature: float) -> float:
         log_probs = scipy.special.log_softmax(logits.astype(float) / np.exp(log_temperature), axis=-1)
+        if labels.ndim == 2:
+            return 2 * log_temperature**2 - scipy.special.logsumexp(log_probs + labels, axis=1).sum()
         return 2 * log_temperature**2 - log_probs[np.arange(len(labels)), labels].sum()
 
     return float(np.exp(scipy.optimize.minimize_scalar(loss, bounds=(-2, 3), method="bounded").x))
@@ -135,6 +141,8 @@ def _corrected(problem: _Problem, scales: Array, weights: Array) -> Array:
 
 
 def _losses(logits: Array, labels: Array) -> Array:
+    if labels.ndim == 2:
+        return jax.nn.logsumexp(logits, axis=-2) - jax.nn.logsumexp(logits + labels.T, axis=-2)
     is_label = jnp.arange(logits.shape[-2])[:, None] == labels
     return jax.nn.logsumexp(logits, axis=-2) - jnp.sum(logits * is_label, axis=-2)
 

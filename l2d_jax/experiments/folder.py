@@ -66,8 +66,10 @@ class FolderSettings:
 
     @property
     def layout(self) -> Layout:
-        values = {}
+        values: dict[str, object] = {"time_column": "none"}  # a study takes no account of time
         for field in dataclasses.fields(Layout):
+            if not hasattr(self, field.name):
+                continue
             value = getattr(self, field.name)
             is_a_list = not isinstance(field.default, str)
             values[field.name] = list(filter(None, map(str.strip, value.split(",")))) if is_a_list else value
@@ -167,7 +169,7 @@ def _find(folder: Path, role: str, name: str) -> Path | None:
 
 def _splits(log: Log) -> np.ndarray:
     """Those of the file. One that is missing, or that nobody has reviewed, gets whole training groups."""
-    given, column = log.cases.splits(), log.cases.optional("group")
+    given, column = log.splits, log.cases.optional("group")
     splits = np.full(len(log.labels), TRAIN) if given is None else given
     names = "\t" + log.ids  # a case without a group stands alone, and no group's name starts with a tab
     groups = pd.factorize(names if column is None else column.mask(column == "", names), sort=True)[0]

@@ -83,6 +83,7 @@ def fit_skill(
     levels = {"case": np.arange(len(cases.labels))}
     if groups is not None and len(np.unique(groups[reviewed])) < reviewed.sum():
         levels["group"] = np.unique(groups[reviewed], return_inverse=True)[1]
+    reviews = reviews.replace(time=None)
     optimisation = compiling.NONE if len(reviews) <= _FEW_REVIEWS else None
     fit = compiling.jit(_fit, optimisation, static_argnums=(4, 5))
     return jax.device_get(fit(effects or Effects.fit(cases), cases, reviews, levels, experts, hyperprior))
@@ -101,6 +102,19 @@ def adapt(
     )
 
 
+def forget(population: Population, expert_effects: ExpertEffects, kept: np.ndarray) -> ExpertEffects:
+    """Experts' weights if each one's answers so far count for only the share `kept` [expert]."""
+    prior = jax.device_get(population.newcomers(len(kept))).weights
+    posterior, share = expert_effects.weights, kept.astype(np.float32)[:, None, None]
+    variance = jax.tree.map(
+        lambda old, first: 1 / (share / old + (1 - share) / first), posterior.variance, prior.variance
+    )
+    mean = jax.tree.map(
+        lambda mean, old, new: share * mean / old * new, posterior.mean, posterior.variance, variance
+    )
+    return ExpertEffects(Gaussian(mean, variance), share[:, 0] * expert_effects.speciality)
+
+
 @jax.jit
 def assess(population: Population, expert_effects: ExpertEffects, assessments: Assessments) -> ExpertEffects:
     """Experts' weights after self-assessments, which count as answers to a typical case of each class."""
@@ -117,8 +131,13 @@ def assess(population: Population, expert_effects: ExpertEffects, assessments: A
 
 
 @jax.jit
-def skill(population: Population, expert_effects: ExpertEffects, cases: Cases, experts: Array) -> Array:
-    """G as [case, expert, class], for `experts` [case or 1, expert]."""
+def skill_logits(
+    population: Population, expert_effects: ExpertEffects, cases: Cases, experts: Array, caution: float = 0.0
+) -> Array:
+    """G's logit as [case, expert, class], for `experts` [case or 1, expert].
+
+    It is lowered by `caution` times its posterior deviation, so that thin evidence promises less.
+    """
     columns = population.effects.columns(cases)
     shared = _shared_logit(population, columns, jnp.arange(cases.classes))
 
@@ -130,13 +149,17 @@ def skill(population: Population, expert_effects: ExpertEffects, cases: Cases, e
         expert_part(expert_effects.weights.mean, 1), expert_part(expert_effects.weights.variance, 2)
     )
     bonus = take(bonus_logit(population.bonus, expert_effects.speciality), experts)
-    return (take(shared, np.s_[:, None]) + logit + bonus).probability
+    logit = take(shared, np.s_[:, None]) + logit + bonus
+    deviation = jnp.sqrt(jnp.maximum(logit.variance - _hidden_variance(population), 0))
+    return logit.shrinkage * (logit.mean - caution * deviation)
 
 
 @jax.jit
-def p_expert(population: Population, expert_effects: ExpertEffects, cases: Cases, experts: Array) -> Array:
+def p_expert(
+    population: Population, expert_effects: ExpertEffects, cases: Cases, experts: Array, caution: float = 0.0
+) -> Array:
     """P(the expert is right) [case, expert] where the label is unknown."""
-    by_label = skill(population, expert_effects, cases, experts)
+    by_label = jax.nn.sigmoid(skill_logits(population, expert_effects, cases, experts, caution))
     return (by_label * jnp.exp(cases.log_probs)[:, None]).sum(axis=-1)
 
 
@@ -165,10 +188,13 @@ def _expert_part(weights: Columns, power: int, columns: Columns, labels: Array, 
     )
 
 
+def _hidden_variance(population: Population) -> Array:
+    return population.variance["case"] + population.variance.get("group", 0)
+
+
 def _shared_logit(population: Population, columns: Columns, labels: Array) -> Gaussian:
     shared = population.shared
-    of_case_and_group = population.variance["case"] + population.variance.get("group", 0)
-    variance = _shared_part(shared.variance, 2, columns, labels) + of_case_and_group
+    variance = _shared_part(shared.variance, 2, columns, labels) + _hidden_variance(population)
     return Gaussian(_shared_part(shared.mean, 1, columns, labels), variance)
 
 
@@ -233,15 +259,18 @@ def _fit(
         return of_cases[reviews.case] + _expert_part(weights, power, columns, labels, reviews)
 
     correct, cells = reviews.correct(labels), _cells(labels, reviews, classes)
+    count = 1 if reviews.weight is None else reviews.weight
 
     def step(number: int, state: Tree) -> Tree:
         posterior, variance, bonus, speciality = state
         prior, offset = Gaussian(zeros, variance), _at_cells(bonus_logit(bonus, speciality), cells)
-        posterior = improve(posterior, prior, linear, offset, correct, 1)
+        posterior = improve(posterior, prior, linear, offset, correct, count)
         other_logit, variance_ratio = _without_class_constant(posterior, prior, linear)
         updates_bonus = jnp.isin(number, jnp.array(_BONUS_STEPS))
         bonus = jax.lax.cond(
-            updates_bonus, lambda: learn_bonus(other_logit, correct, cells, variance_ratio), lambda: bonus
+            updates_bonus,
+            lambda: learn_bonus(other_logit, correct, count, cells, variance_ratio),
+            lambda: bonus,
         )
         flat = jax.tree.map(lambda weights: weights.reshape(-1, weights.shape[-1]), posterior)
         learn = functools.partial(learn_variance, pseudo_count=hyperprior.pseudo_count)
@@ -250,7 +279,7 @@ def _fit(
             posterior,
             variance,
             bonus,
-            bonus_evidence(bonus, other_logit, correct, 1, cells, variance_ratio),
+            bonus_evidence(bonus, other_logit, correct, count, cells, variance_ratio),
         )
 
     # From zero, the overall accuracy would first spread over all constants, and inflate their variances.

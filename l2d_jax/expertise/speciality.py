@@ -36,11 +36,13 @@ def bonus_evidence(
     )
 
 
-def learn_bonus(other_logit: Gaussian, correct: Array, cells: Array, variance_ratio: Array) -> Array:
+def learn_bonus(
+    other_logit: Gaussian, correct: Array, count: Array, cells: Array, variance_ratio: Array
+) -> Array:
     """Its posterior mean."""
 
     def log_likelihood(bonus: Array) -> Array:
-        evidence = bonus_evidence(bonus, other_logit, correct, 1, cells, variance_ratio)
+        evidence = bonus_evidence(bonus, other_logit, correct, count, cells, variance_ratio)
         return jax.nn.logsumexp(evidence, axis=1, b=1 / evidence.shape[1]).sum()
 
     bonuses = jnp.array(_BONUSES)

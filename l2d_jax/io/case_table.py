@@ -34,12 +34,13 @@ _ROLES = ("label", "group", "split", "image")
 class CaseTable:
     table: Table
     layout: Layout
+    head: Table  # the first rows, in all columns
 
     def __len__(self) -> int:
         return len(self.table.cells)
 
     def at(self, rows: np.ndarray) -> "CaseTable":
-        return CaseTable(self.table.at(rows), self.layout)
+        return dataclasses.replace(self, table=self.table.at(rows))
 
     def by_id(self) -> np.ndarray:
         """The rows in the order of their ids. Work is done in it, so that a file's order cannot matter."""
@@ -48,7 +49,9 @@ class CaseTable:
     def optional(self, role: str) -> pd.Series | None:
         """The column of a role. Only the standard name may be absent: any other was asked for."""
         name = getattr(self.layout, f"{role}_column")
-        return None if name in (role, "none") and not self.table.find(name) else self.table.column(name)
+        if name in (role, "none") and not self.table.find(name):
+            return None
+        return self.table.column(name, remedy=f"Name it with --{role}_column.")
 
     def named_classes(self) -> tuple[str, ...]:
         """Those of `layout.classes`, or else those that the labels name, which may be too few."""
@@ -59,7 +62,7 @@ class CaseTable:
         return tuple(name for name in names if fold(name) not in GAPS)
 
     def class_names(self) -> tuple[str, ...]:
-        """For when no probabilities name the classes."""
+        """For when no probabilities name the classes, and the labels must."""
         classes = self.named_classes()
         check_classes(classes, "--classes" if len(self.layout.classes) else self.table.name)
         if joined := joining_classes(classes, classes):
@@ -85,6 +88,18 @@ class CaseTable:
         if (found == SKIPPED).any():
             warn(f"{name}: took the label {some(column[found == SKIPPED])} for a gap, as --skip names it.")
         return found.clip(-1)
+
+    def require_no_overlooked_labels(self, classes: Sequence[str]) -> None:
+        """A table without the column of labels may have them under another name."""
+        if self.layout.label_column != "label" or self.table.find("label"):
+            return
+        for name in self.table.reading.unused:
+            cells = self.head.cells.get(name, pd.Series(dtype="str"))
+            require(
+                not is_among(cells, classes).any(),
+                f"{self.table.name} has no column 'label', but {name!r} holds classes. Name the true labels "
+                "with --label_column, or give --label_column=none to do without.",
+            )
 
     def groups(self) -> np.ndarray:
         """Integers, in the order of the cases. A case without a group stands alone."""
@@ -118,7 +133,8 @@ class CaseTable:
 
     @property
     def _label_column(self) -> pd.Series:
-        return self.table.column(self.layout.label_column, remedy="Name it with --label_column.")
+        column = self.optional("label")
+        return pd.Series("", self.table.cells.index, "str", "label") if column is None else column
 
     @property
     def _spellings(self) -> pd.Series:
@@ -137,12 +153,14 @@ def read_cases(
     roles, further = role_columns(sheet.head, layout), [sheet.head.column(name).name for name in further]
     if not with_images:  # the column may hold the images themselves
         roles.pop("image", None)
-    table = sheet.read([*roles.values(), *further]).unique([*roles.values(), *further], fills_gaps=True)
+    table = sheet.read([*roles.values(), *further, layout.time_column]).unique(
+        [*roles.values(), *further], fills_gaps=True
+    )
     within_limit(len(table.cells), "cases", table.name)
     for role, column in roles.items():
         table.reading.use(role, column)
     table.reading.use("input or covariate", *further)
-    return CaseTable(table, layout)
+    return CaseTable(table, layout, sheet.head)
 
 
 def role_columns(table: Table, layout: Layout) -> dict[str, str]:

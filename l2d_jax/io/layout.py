@@ -15,7 +15,7 @@ class Layout:
     case_column: the name of the id column, or several if the tables differ. `case` is tried last.
       `query+doc` is one id of two columns.
     label_column, group_column, split_column, image_column: in the cases.
-      "none" leaves one of the last three unused.
+      "none" leaves one unused.
     expert_column, answer_column: in long reviews. `expert_column` also serves the rota and the like.
     classes: all classes, if the labels lack some. Their order names numbered columns of probabilities.
     skip: values that stand for no answer, or no label.
@@ -31,6 +31,8 @@ class Layout:
     positive_class: the one of two classes whose chance a single score gives.
     stray_quotes: whether a quote that would put several rows into one cell is plain "text", a real "quote",
       or an "error".
+    time_column: when each review was given, or "none" to leave it unused.
+    split_time: in place of a split column: the cases from this time on are the test split.
     """
 
     case_column: str | Sequence[str] = ()
@@ -52,6 +54,8 @@ class Layout:
     prediction_column: str = ""
     positive_class: object = ""
     stray_quotes: str = "error"
+    time_column: str = "time"
+    split_time: object = ""
 
     def __post_init__(self) -> None:
         for flag, choices in _CHOICES.items():

@@ -73,7 +73,7 @@ def _columns_of_one_file(head: Table, classes: Sequence[str], layout: Layout) ->
     )
     if layout.answer_column != "answer" or head.find("answer"):
         return expert, head.column(layout.answer_column).name
-    others = [name for name in head.other_columns if name != expert]
+    others = [name for name in head.other_columns if name not in (expert, head.find(layout.time_column))]
     with_classes = [
         name for name in others if (find_classes(head.cells[name], classes, layout.aliases) >= 0).any()
     ]

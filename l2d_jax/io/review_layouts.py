@@ -33,7 +33,9 @@ class ReviewTable(NamedTuple):
     answer_columns: list[str]
 
 
-def read_log_table(source: Any, cases: CaseTable, classes: Sequence[str]) -> ReviewTable:
+def read_log_table(
+    source: Any, cases: CaseTable, classes: Sequence[str], may_be_empty: bool = False
+) -> ReviewTable:
     """An array is a wide table [case, reviewer] in the order of the cases."""
     layout, ids = cases.layout, cases.table.ids
     if is_positional(source, layout.case_names):
@@ -44,8 +46,8 @@ def read_log_table(source: Any, cases: CaseTable, classes: Sequence[str]) -> Rev
         source = pd.DataFrame(source).set_axis(pd.Index(ids, name="case"))
     sheet = Sheet(source, "reviews", layout.case_names, layout)
     if _is_long(sheet.head, classes, layout):
-        return _read_long(sheet, cases)
-    return _read_wide(sheet, cases, classes)
+        return _read_long(sheet, cases, may_be_empty)
+    return _read_wide(sheet, cases, classes, may_be_empty)
 
 
 def status_columns(table: Table) -> list[str]:
@@ -69,12 +71,12 @@ def _is_long(head: Table, classes: Sequence[str], layout: Layout) -> bool:
     return not head.ids.is_unique or (has_other[expert] and not has_class[expert])
 
 
-def _read_long(sheet: Sheet, cases: CaseTable) -> ReviewTable:
+def _read_long(sheet: Sheet, cases: CaseTable, may_be_empty: bool) -> ReviewTable:
     layout = cases.layout
     remedy = "Name it with --{}_column. If the table has a column for each reviewer, give --reviewer_columns."
     expert = sheet.head.column(layout.expert_column, remedy=remedy.format("expert")).name
     answer = sheet.head.column(layout.answer_column, remedy=remedy.format("answer")).name
-    table = load_reviews(sheet, [expert, answer], cases)
+    table = load_reviews(sheet, [expert, answer], cases, may_be_empty)
     reading = table.reading
     reading.layout = "long, with a row for each review"
     reading.use("reviewer", expert)
@@ -92,11 +94,11 @@ def _read_long(sheet: Sheet, cases: CaseTable) -> ReviewTable:
     return ReviewTable(table, expert, [answer])
 
 
-def _read_wide(sheet: Sheet, cases: CaseTable, classes: Sequence[str]) -> ReviewTable:
+def _read_wide(sheet: Sheet, cases: CaseTable, classes: Sequence[str], may_be_empty: bool) -> ReviewTable:
     head, layout = sheet.head, cases.layout
     names = _named_reviewers(head, layout) or _likely_reviewers(head, cases, classes)
     label = None if len(layout.reviewer_columns) else head.find(layout.label_column)
-    table = load_reviews(sheet, [*names, label], cases)
+    table = load_reviews(sheet, [*names, label], cases, may_be_empty)
     table.reading.layout, table.reading.entry_noun = "wide, with a column for each reviewer", "answer"
     table.reading.use("reviewers", *names)
     if label and (of_cases := cases.table.find(layout.label_column)):
@@ -131,6 +133,7 @@ def _likely_reviewers(head: Table, cases: CaseTable, classes: Sequence[str]) -> 
     of_cases = {*head.candidate_keys, *map(head.find, in_use), *role_columns(head, layout).values()}
     names = [name for name in head.other_columns if name not in of_cases]
     has_class, has_other = _kinds_of_cell(head.cells[names], classes, layout)
+    names = [name for name in names if name != head.find(layout.time_column) or not has_other[name]]
     others = [name for name in names if has_other[name] and not has_class[name]]
     # Beside one column of answers, a column of single words may be the reviewers of a long table.
     if has_class.sum() < 2 or not head.ids.is_unique:
@@ -165,7 +168,8 @@ def load_reviews(
     filters = [
         sheet.head.column(name, remedy="It is in --drop_rows.").name for name in _filter_columns(cases.layout)
     ]
-    table = sheet.read([*columns, *filters, *status_columns(sheet.head), "artificial"], may_be_empty)
+    further = [*filters, *status_columns(sheet.head), "artificial", cases.layout.time_column]
+    table = sheet.read([*columns, *further], may_be_empty)
     table.reading.use("filter", *filters)
     return keyed_like(table, cases.table)
 

@@ -1,6 +1,5 @@
 """The user's log of reviews. Each answer in it is used, or left out and counted under one reason."""
 
-import dataclasses
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -9,16 +8,26 @@ import pandas as pd
 
 from l2d_jax.core.reviews import Reviews
 from l2d_jax.errors import L2DError, require
-from l2d_jax.io.case_table import CaseTable
-from l2d_jax.io.class_cells import EMPTY, GAP, SKIPPED, UNKNOWN, find_classes, is_among, read_classes
+from l2d_jax.io.case_table import CaseTable, check_classes
+from l2d_jax.io.class_cells import (
+    EMPTY,
+    GAP,
+    SKIPPED,
+    UNKNOWN,
+    find_classes,
+    is_among,
+    read_classes,
+    with_aliases,
+)
 from l2d_jax.io.joins import leave_out_unknown, match_cases
 from l2d_jax.io.layout import Layout, as_names
 from l2d_jax.io.limits import within_limit
-from l2d_jax.io.names import distinct, match
+from l2d_jax.io.names import class_key, distinct, match
 from l2d_jax.io.reading import Reading
 from l2d_jax.io.review_files import list_files, read_files
 from l2d_jax.io.review_layouts import IF_LONG, ReviewTable, read_log_table, status_columns
 from l2d_jax.io.tables import Table
+from l2d_jax.io.times import read_times
 from l2d_jax.notices import counted, some, warn
 
 _REMEDY = "Correct it, or name it in --skip, --aliases or --classes."
@@ -39,11 +48,11 @@ class _Answers(NamedTuple):
     gaps: list[str]  # the words that were taken for no answer
 
 
-def read_reviews(source: Any, cases: CaseTable, classes: Sequence[str]) -> ReadReviews:
+def read_reviews(
+    source: Any, cases: CaseTable, classes: Sequence[str], may_be_empty: bool = False
+) -> ReadReviews:
     layout, ids = cases.layout, cases.table.ids
-    files = list_files(source)
-    opened = read_files(files, source, cases, classes) if files else read_log_table(source, cases, classes)
-    opened = _without_dropped_rows(opened, layout)
+    opened = _without_dropped_rows(_open(source, cases, classes, may_be_empty), layout)
     table, reading = opened.table, opened.table.reading
     found = _long_answers if opened.expert_column else _wide_answers
     names, row, name_position, answer, gaps = found(opened, classes, layout)
@@ -62,11 +71,27 @@ def read_reviews(source: Any, cases: CaseTable, classes: Sequence[str]) -> ReadR
         (answer == GAP).sum(), "marked as missing", f": {some(gaps)}. For a class, give --classes."
     )
     leave_out_unknown(table, table.ids.iloc[row[(case < 0) & (answer >= 0)]])
-    reviews = Reviews(case, expert, answer).at((case >= 0) & (answer >= 0))
-    require(len(reviews), f"{table.name} holds no answer to any of the cases.")
+    times = read_times(table, layout.time_column)
+    reviews = Reviews(case, expert, answer, None if times is None else times[row])
+    reviews = reviews.at((case >= 0) & (answer >= 0))
+    require(len(reviews) or may_be_empty, f"{table.name} holds no answer to any of the cases.")
     return ReadReviews(
         tuple(experts), _without_repeats(reviews, reading, layout.conflicts, ids, experts), reading
     )
+
+
+def answered_classes(source: Any, cases: CaseTable) -> tuple[str, ...]:
+    """Those that the answers name, for a log with neither labels nor probabilities."""
+    layout, opened = cases.layout, _open(source, cases, (), False)
+    cells = pd.concat([opened.table.cells[name] for name in opened.answer_columns]).drop_duplicates()
+    cells = cells[find_classes(cells, (), {}, layout.skip) == UNKNOWN]
+    return check_classes(distinct(with_aliases(cells, layout.aliases), class_key), opened.table.name)
+
+
+def _open(source: Any, cases: CaseTable, classes: Sequence[str], may_be_empty: bool) -> ReviewTable:
+    if files := list_files(source):
+        return read_files(files, source, cases, classes)
+    return read_log_table(source, cases, classes, may_be_empty)
 
 
 def _without_dropped_rows(opened: ReviewTable, layout: Layout) -> ReviewTable:
@@ -141,7 +166,9 @@ def _without_repeats(
     repeated = pair.duplicated(keep=False).to_numpy()
     if not repeated.any():
         return reviews
-    repeats = pd.DataFrame(dataclasses.asdict(reviews))[repeated]
+    repeats = pd.DataFrame({"case": reviews.case, "expert": reviews.expert, "answer": reviews.answer})[
+        repeated
+    ]
     differing = repeats.groupby(["case", "expert"])["answer"].transform("nunique") > 1
     conflicts = repeats[differing].drop_duplicates(["case", "expert"])
     if len(conflicts) and rule == "error":

@@ -22,7 +22,7 @@ _MOST_WEIGHT = 1e6
 class Rota(NamedTuple):
     expert: np.ndarray
     capacity: np.ndarray
-    cost: np.ndarray
+    cost: np.ndarray  # NaN where it is not given
 
 
 class Directory:
@@ -58,10 +58,10 @@ def read_available(
     return np.divmod(pair_numbers, experts)
 
 
-def read_rota(source: Source, directory: Directory, layout: Layout) -> Rota:
+def read_rota(source: Source, directory: Directory, layout: Layout, dearest_error: float = 1.0) -> Rota:
     table = Sheet(source, "rota", layout.expert_names, layout).read(may_be_empty=True)
     column, cost_column = table.column("capacity"), table.find("cost")
-    _warn_of_unused_columns(table, "capacity", "cost")
+    warn_of_unused_columns(table, "capacity", "cost")
     table.refuse(
         table.ids,
         table.ids.str.fullmatch("(?i)(grand )?totals?:?"),
@@ -72,11 +72,14 @@ def read_rota(source: Source, directory: Directory, layout: Layout) -> Rota:
     )
     capacity = table.numbers(column)
     table.refuse(column, (capacity < 0) | (capacity % 1 != 0), "is not a whole number of cases, 0 or more.")
-    costs = np.zeros(len(capacity))
+    costs = np.full(len(capacity), np.nan)
     if cost_column:
         cells = table.cells[cost_column]
-        costs = table.numbers(cells, missing=0.0)
-        table.refuse(cells, (costs < 0) | (costs > 1), "is not a cost from 0 to 1, in units of one error.")
+        costs = table.numbers(cells, missing=np.nan)
+        most = max(dearest_error, 1)
+        table.refuse(
+            cells, (costs < 0) | (costs > most), f"is not a cost from 0 to {most:g}, in units of one error."
+        )
     expert = directory.of_column(table, table.ids)
     table.refuse(table.ids, pd.Series(expert).duplicated(), "stands in an earlier row too. Keep one.")
     return Rota(expert, capacity.clip(max=2**31 - 1).astype(int), costs)
@@ -88,7 +91,7 @@ def read_priors(
     """A row without a label spreads its weight over the classes by their `shares`. Rows add up."""
     table = Sheet(source, "priors", layout.expert_names, layout).read()
     accuracy_column, weight_column = table.column("accuracy"), table.column("weight")
-    _warn_of_unused_columns(table, "accuracy", "weight", "label", layout.label_column)
+    warn_of_unused_columns(table, "accuracy", "weight", "label", layout.label_column)
     accuracy, weight = table.numbers(accuracy_column), table.numbers(weight_column)
     table.refuse(accuracy_column, (accuracy < 0) | (accuracy > 1), "is not an accuracy from 0 to 1.")
     table.refuse(
@@ -111,7 +114,7 @@ def read_priors(
     return Assessments(right / np.maximum(seen, 1e-9), seen)
 
 
-def _warn_of_unused_columns(table: Table, *used: str) -> None:
+def warn_of_unused_columns(table: Table, *used: str) -> None:
     """A misspelt optional column would otherwise change the result unnoticed."""
     if unused := set(table.cells.columns) - {table.key, *map(table.find, used)}:
         warn(f"{table.name}: the column {some(sorted(unused))} is not used.")

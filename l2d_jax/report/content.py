@@ -65,12 +65,21 @@ class Subject(NamedTuple):
         return [path for path in self.swept if path.startswith(_OF_METHOD)]
 
 
+class Summary(NamedTuple):
+    """The first screen, for a reader who will go no further."""
+
+    action: str
+    figures: Table
+    certainty: Sequence[str]
+
+
 class Report(NamedTuple):
     title: str
     lead: str
     tables: list[Table]
     plots: list[Plot]
     remarks: Sequence[str] = ()  # conclusions and warnings
+    summary: Summary | None = None
 
 
 def interval(estimate: Estimate | None, sign: str = "") -> str:

@@ -10,6 +10,7 @@ import numpy as np
 from l2d_jax.errors import require
 from l2d_jax.files import local_path, write_text
 from l2d_jax.notices import counted
+from l2d_jax.report import queue
 from l2d_jax.report.content import Plot, Report, Table, interval
 from l2d_jax.report.intervals import proportion
 from l2d_jax.report.panels import add_legend, grid, styles
@@ -19,10 +20,17 @@ _NAMES = {
     "team": "team",
     "team_random_reviewer": "team, with no choice of reviewer",
     "confidence_threshold": "confidence threshold",
+    "threshold_best_reviewer": "confidence threshold, best past reviewer",
     "model": "model alone",
     "classifier_as_given": "classifier as given",
     "reviewers": "reviewers alone",
     "best_reviewer": "reviewers alone, best for each case",
+    "whole_queue": "team, on the whole queue",
+}
+_REFERENCES = {
+    "labels": "Accuracies are",
+    "others": "Each answer counts as a case, and accuracy here means agreement with the other reviewers,",
+    "estimate": "There are no true labels, so all figures are the model's own ESTIMATES,",
 }
 _REVIEWERS_IN_TERMINAL, _REVIEWERS_PLOTTED, _CLASSES_PLOTTED = 20, 6, 30
 _Evaluation = dict[str, Any]
@@ -31,7 +39,8 @@ _Evaluation = dict[str, Any]
 def summarise(evaluation: _Evaluation) -> str:
     """For a terminal."""
     tables = _tables(evaluation, _REVIEWERS_IN_TERMINAL)
-    return as_text(Report("", _lead(evaluation), tables, [], evaluation["findings"]))
+    advice = [f"What to do: {evaluation['advice']['action']}"] if "advice" in evaluation else []
+    return as_text(Report("", _lead(evaluation), tables, [], [*evaluation["findings"], *advice]))
 
 
 def require_report_folder(folder: str | os.PathLike[str]) -> None:
@@ -51,6 +60,10 @@ def write_report(evaluation: _Evaluation, folder: str | os.PathLike[str]) -> Non
     remarks = [*evaluation["findings"], *(f"Warning: {warning}" for warning in evaluation["warnings"])]
     plots = [_curves(evaluation), _profiles(evaluation)]
     report = Report("Does deferring help?", _lead(evaluation), _tables(evaluation, None), plots, remarks)
+    if "queue" in evaluation:  # which the first release did not write
+        report = report._replace(
+            plots=[queue.cost_plot(evaluation), *plots], summary=queue.summary(evaluation)
+        )
     as_json = json.dumps(evaluation, indent=1, ensure_ascii=False, allow_nan=False)
     write_text(path / "evaluation.json", as_json + "\n")
     write_text(path / "report.html", as_html(report, {}))
@@ -62,13 +75,14 @@ def _lead(evaluation: _Evaluation) -> str:
     return (
         f"The method {evaluation['method']} on {counted(evaluation['cases'], 'case')} with "
         f"{counted(evaluation['reviews'], 'review')}{budget}. A case can go only to a reviewer who answered "
-        "it. Accuracies are in percent, with 95% intervals."
+        f"it. {_REFERENCES[evaluation.get('reference', 'labels')]} in percent, with 95% intervals."
     )
 
 
 def _tables(evaluation: _Evaluation, most_reviewers: int | None) -> list[Table]:
     return [
         _accuracy_table(evaluation),
+        *(queue.tables(evaluation) if "queue" in evaluation else ()),
         _calibration_table(evaluation),
         *(_slice_table(column, sliced) for column, sliced in evaluation["slices"].items()),
         _reviewer_table(evaluation["reviewers"], most_reviewers),
@@ -77,6 +91,8 @@ def _tables(evaluation: _Evaluation, most_reviewers: int | None) -> list[Table]:
 
 def _accuracy_table(evaluation: _Evaluation) -> Table:
     deferred = {"reviewers": 1, "best_reviewer": 1} | evaluation["deferred"]
+    if "queue" in evaluation:
+        deferred["whole_queue"] = evaluation["queue"]["policies"]["route"]["reviews"]
     rows = [
         [
             name,
@@ -92,7 +108,14 @@ def _accuracy_table(evaluation: _Evaluation) -> Table:
         "It, and reviewers alone, take one of a case's reviewers at random. Intervals are from a bootstrap "
         "over groups."
     )
-    return Table("Accuracy", note, ["who decides", "accuracy", "deferred", "the team's gain"], rows, 1)
+    title = "Estimated accuracy" if evaluation.get("estimated") else "Accuracy"
+    return Table(
+        f"{title} of route on the reviewed cases",
+        note,
+        ["who decides", "accuracy", "deferred", "the team's gain"],
+        rows,
+        1,
+    )
 
 
 def _calibration_table(evaluation: _Evaluation) -> Table:

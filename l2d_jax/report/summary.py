@@ -9,22 +9,37 @@ from l2d_jax.report.render import as_text
 
 def summarise_check(summary: dict[str, Any]) -> str:
     splits = ", ".join(f"{count:,} {name}" for name, count in summary["splits"].items() if count)
+    is_labelled = summary["labelled_cases"] == summary["cases"]
+    cases = counted(summary["cases"], "labelled case" if is_labelled else "case")
     lead = (
-        f"{counted(summary['cases'], 'labelled case')}{f' ({splits})' if splits else ''} of "
+        f"{cases}{f' ({splits})' if splits else ''} of "
         f"{counted(len(summary['classes']), 'class')}. {counted(summary['reviews'], 'review')} by "
         f"{counted(len(summary['reviewers']), 'reviewer')} cover {summary['reviewed_cases']:,} of them."
     )
+    if not is_labelled:
+        lead += f" {summary['labelled_cases']:,} of the cases have a true label."
     if summary["classifier_accuracy"] is not None:
         lead += f" The classifier is right on {summary['classifier_accuracy']:.1%}."
     classes = [[name, f"{count:,}"] for name, count in summary["classes"].items()]
     reviewers = [
-        [reviewer["expert"], f"{reviewer['answers']:,}", interval(reviewer["accuracy"])]
+        [
+            reviewer["expert"],
+            f"{reviewer['answers']:,}",
+            interval(reviewer["accuracy"]),
+            interval(reviewer["agreement"]),
+        ]
         for reviewer in summary["reviewers"]
     ]
     tables = [
         *map(_reading, summary.get("files", ())),
-        Table("Classes", "", ["class", "cases"], classes, 1),
-        Table("Reviewers", "", ["reviewer", "answers", "accuracy in percent (95% interval)"], reviewers, 1),
+        Table("Classes", "", ["class", "labelled cases"], classes, 1),
+        Table(
+            "Reviewers, in percent with 95% intervals",
+            "",
+            ["reviewer", "answers", "accuracy", "agreement with the others' vote"],
+            reviewers,
+            1,
+        ),
     ]
     remarks = [f"Warning: {warning}" for warning in summary["warnings"]] or ["Nothing looks suspicious."]
     return as_text(Report("", lead, tables, [], remarks))

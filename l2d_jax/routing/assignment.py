@@ -49,7 +49,7 @@ def _min_cost_flow(
         columns = np.broadcast_arrays(tails, heads, capacities, costs)
         return flow.add_arcs_with_capacity_and_unit_cost(*(np.array(column) for column in columns))
 
-    pair_costs = -np.ceil(margin * _UNITS).astype(int)
+    pair_costs = -np.ceil(margin * _UNITS / max(1, margin.max() / 100)).astype(int)  # which must not overflow
     pair_arcs = connect(case_of_pair, expert_nodes[expert], capacities=1, costs=pair_costs)
     connect(case_nodes, sink, capacities=1)
     connect(expert_nodes, budget_node, capacities=capacity)

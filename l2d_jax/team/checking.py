@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from l2d_jax import notices
+from l2d_jax.expertise.drift import find_drift
 from l2d_jax.io.image_folder import load_image
 from l2d_jax.io.layout import Layout
 from l2d_jax.io.names import match
@@ -18,8 +19,9 @@ from l2d_jax.team.covariates import Covariate
 from l2d_jax.team.image_features import image_paths
 from l2d_jax.team.inputs import InputSources
 from l2d_jax.team.log import Log
-from l2d_jax.team.reviewer_checks import warn_of_reviewers
+from l2d_jax.team.reviewer_checks import vote_of_the_others, warn_of_changes, warn_of_reviewers
 from l2d_jax.team.text_features import read_texts
+from l2d_jax.team.unlabelled import obstacle_to_learning
 
 
 def check(
@@ -37,7 +39,7 @@ def check(
     with notices.collected() as warnings:
         sources = InputSources(probabilities, features, images, text_column, feature_columns)
         log = Log.read(cases, reviews, sources, layout)
-        all_ids, log = log.ids, log.labelled()
+        all_ids, log = log.ids, log.informative()
         diagnostics.warn_if_groups_cross(log)
         diagnostics.unseen_by_classifier(log)
         diagnostics.warn_if_only_unsure(log)
@@ -56,7 +58,7 @@ def _readings(log: Log, ids: pd.Series) -> list[dict[str, Any]]:
 
 
 def _summary(log: Log) -> dict[str, Any]:
-    inputs, splits = log.inputs, log.cases.splits()
+    inputs, splits = log.inputs, log.splits
     if inputs.features:
         inputs.features.rows(log.ids)
     for path in image_paths(inputs.images, log.cases) if inputs.images else ():
@@ -67,13 +69,21 @@ def _summary(log: Log) -> dict[str, Any]:
         Covariate.fit(log.cases.table, name, is_feature=True)
     counts = log.reviews.counts(log.labels, len(log.experts), len(log.classes))
     right, seen = (by_class.sum(axis=1) for by_class in counts)
-    by_class = np.bincount(log.labels, minlength=len(log.classes))
+    labelled, answers = log.with_labels, np.bincount(log.reviews.expert, minlength=len(log.experts))
+    by_class = np.bincount(labelled.labels, minlength=len(log.classes))
+    vote = vote_of_the_others(log.reviews, fewest_others=1)
+    agreed, compared = (
+        np.bincount(log.reviews.expert[mask], minlength=len(log.experts))
+        for mask in (vote == log.reviews.answer, vote >= 0)
+    )
     diagnostics.warn_of_absent_classes(log)
-    if (seen == 0).any():
-        warn(
-            f"No answer is by {some(np.array(log.experts)[seen == 0])}, who will get the population's prior."
-        )
+    if len(idle := np.array(log.experts)[answers == 0]):
+        warn(f"No answer is by {some(idle)}, who will get the population's prior.")
     warn_of_reviewers(log)
+    if obstacle := obstacle_to_learning(log):
+        warn(f"fit would have nothing to learn from. {obstacle}")
+    if log.reviews.time is not None:
+        _warn_of_drift(log, vote)
     if log.is_test.any() and not log.is_test[log.reviews.case].any():
         warn("No test case has a review, so evaluate will have nothing to score.")
     split_sizes, classifier_accuracy = {}, None
@@ -81,16 +91,33 @@ def _summary(log: Log) -> dict[str, Any]:
         sizes = np.bincount(splits, minlength=3).tolist()
         split_sizes = dict(zip(("train", "validation", "test"), sizes, strict=True))
     if inputs.probabilities:
-        classifier_accuracy = float((inputs.probabilities.rows(log.ids).argmax(axis=1) == log.labels).mean())
+        is_right = inputs.probabilities.rows(log.ids).argmax(axis=1) == log.labels
+        classifier_accuracy = float(is_right[log.labels >= 0].mean()) if len(labelled.labels) else None
     return {
         "cases": len(log.labels),
+        "labelled_cases": len(labelled.labels),
         "reviewed_cases": int(log.reviewed.sum()),
         "reviews": len(log.reviews),
         "splits": split_sizes,
         "classes": dict(sorted(zip(log.classes, by_class.tolist(), strict=True))),
         "classifier_accuracy": classifier_accuracy,
         "reviewers": [
-            {"expert": name, "answers": int(count), "accuracy": accuracy}
-            for name, count, accuracy in zip(log.experts, seen, map(proportion, right, seen), strict=True)
+            {
+                "expert": name,
+                "answers": int(answers[expert]),
+                "accuracy": proportion(right[expert], seen[expert]),
+                "agreement": proportion(agreed[expert], compared[expert]),
+            }
+            for expert, name in enumerate(log.experts)
         ],
     }
+
+
+def _warn_of_drift(log: Log, vote: np.ndarray) -> None:
+    """Where a case has no label, each answer is held against the `vote` [review] of the others."""
+    reviews = log.reviews
+    reference = np.where(log.labels[reviews.case] >= 0, log.labels[reviews.case], vote)
+    given = log.inputs.probabilities
+    p_label = given.rows(log.ids)[reviews.case, reference] if given else None
+    drift = find_drift(reviews.replace(case=np.arange(len(reviews))), reference, p_label)
+    warn_of_changes(drift.changes, log.experts, "fit will count their answers since then for more.")

@@ -32,7 +32,7 @@ def warn_if_only_unsure(log: Log, confidence: np.ndarray | None = None) -> None:
 
 
 def warn_if_groups_cross(log: Log) -> None:
-    column, splits = log.cases.optional("group"), log.cases.splits()
+    column, splits = log.cases.optional("group"), log.splits
     if column is None or splits is None:
         return
     crossing = pd.Series(splits, column.index).groupby(column).nunique().drop("", errors="ignore") > 1
@@ -45,10 +45,11 @@ def warn_if_groups_cross(log: Log) -> None:
 
 def unseen_by_classifier(log: Log) -> np.ndarray:
     """The cases whose probabilities can be trusted for recalibration."""
-    everything = np.ones(len(log.labels), bool)
-    if not log.inputs.probabilities:
+    everything, all_splits = np.ones(len(log.labels), bool), log.splits
+    matrix, log = log.inputs.probabilities, log.with_labels
+    if not matrix or not len(log.labels):
         return everything
-    matrix, splits = log.inputs.probabilities, log.cases.splits()
+    splits = log.splits
     correct = matrix.in_order(log.classes, "classes", str).rows(log.ids).argmax(axis=1) == log.labels
     if splits is not None and seems_trained_on(correct, splits == TRAIN, splits == VALIDATION):
         warn(
@@ -56,7 +57,7 @@ def unseen_by_classifier(log: Log) -> np.ndarray:
             f"{correct[splits == VALIDATION].mean():.1%} of the validation split, so it seems to have "
             "trained on the first. Only the second recalibrates it."
         )
-        return splits == VALIDATION
+        return np.asarray(all_splits == VALIDATION)
     if len(correct) >= 100 and correct.mean() > 0.998:
         warn(
             f"The classifier is right on {correct.mean():.1%} of the cases. If it trained on them, next to "
@@ -71,9 +72,11 @@ def unseen_by_classifier(log: Log) -> np.ndarray:
 
 
 def warn_of_absent_classes(log: Log) -> None:
-    absent = np.bincount(log.labels, minlength=len(log.classes)) == 0
+    of_unlabelled = log.reviews.answer[log.labels[log.reviews.case] < 0]
+    absent = ~np.isin(range(len(log.classes)), np.append(log.labels, of_unlabelled))
     if absent.any():
+        what = "label or answer" if len(of_unlabelled) else "label"
         warn(
-            f"No case has the label {some(np.array(log.classes)[absent])}, so the model learns not to "
+            f"No case has the {what} {some(np.array(log.classes)[absent])}, so the model learns not to "
             "predict it. If it does occur, add such cases."
         )

@@ -8,26 +8,29 @@ from typing import Any
 import numpy as np
 
 from l2d_jax import notices
-from l2d_jax.core.scores import budget_curve
+from l2d_jax.core.reviews import Reviews
 from l2d_jax.errors import require
 from l2d_jax.io.layout import Layout, as_names
-from l2d_jax.io.names import class_key
-from l2d_jax.io.staffing import Directory
-from l2d_jax.notices import counted, some, warn
-from l2d_jax.report.intervals import bootstrap, calibration, proportion
-from l2d_jax.routing.assignment import assign, best_pairs
-from l2d_jax.routing.threshold import defer, most_deferred
+from l2d_jax.io.names import class_key, fold
+from l2d_jax.io.sheets import Source
+from l2d_jax.notices import counted, warn
+from l2d_jax.report.intervals import Estimate
 from l2d_jax.team import diagnostics
+from l2d_jax.team.accuracies import compare_accuracies
+from l2d_jax.team.advice import advice
+from l2d_jax.team.decisions import Standing
 from l2d_jax.team.findings import findings
 from l2d_jax.team.inputs import InputSources
 from l2d_jax.team.log import Log
 from l2d_jax.team.model import Model
-from l2d_jax.team.routes import require_budget
+from l2d_jax.team.policies import compare_policies, cost_curves, promise
+from l2d_jax.team.queue import Terms, require_budget, warn_of_newcomers
+from l2d_jax.team.replay import Replay
+from l2d_jax.team.reviewer_checks import warn_if_circular
 from l2d_jax.team.slices import slice_accuracies
 from l2d_jax.team.storage import as_model
 
 FORMAT_VERSION = 1
-_CURVE_POINTS = 51
 
 
 def evaluate(
@@ -42,139 +45,128 @@ def evaluate(
     feature_columns: str | Sequence[str] = (),
     slices: str | Sequence[str] = (),
     budget: float = 1.0,
+    rota: Source | None = None,
+    costs: Source | None = None,
+    fee: float | None = None,
+    surcharge: float = 0.0,
+    target_error: float | None = None,
+    against_others: bool = False,
     layout: Layout = Layout(),
 ) -> dict[str, Any]:
     """Scores the test split, or all cases if there is no split. Returns what `evaluation.json` holds."""
     require_budget(budget)
+    require(
+        target_error is None or 0 < target_error < 1,
+        f"--target_error is a share of the cases between 0 and 1, such as 0.02, not {target_error}.",
+    )
     model, slices = as_model(model), as_names(slices)
     with notices.collected() as warnings:
-        further = [*slices, *(covariate.name for covariate in model.preprocessor.covariates)]
+        terms = Terms.read(model, rota, costs, layout)
+        terms.fees(fee or 0, surcharge)
+        further = [name for name in slices if fold(name) != fold(layout.time_column)]
+        further += [covariate.name for covariate in model.preprocessor.covariates]
         sources = model.completed(InputSources(probabilities, features, images, text_column, feature_columns))
-        log = _to_score(model, Log.read(cases, reviews, sources, layout, further, model.classes))
-        evaluation = _evaluate(model, log, slices, budget)
-    return evaluation | {"findings": findings(evaluation), "warnings": warnings}
+        log = Log.read(cases, reviews, sources, layout, further, model.classes)
+        log, reference, obstacle = _to_score(model, log, against_others)
+        whole, rows = _replay(model, log, terms, budget, reference)
+        reviewed = whole.reviews.covers(len(whole))
+        if unreviewed := int((~reviewed).sum()):
+            by_whom = "" if rota is None else " by anyone on duty"
+            warn(
+                f"The model decides {counted(unreviewed, 'case')} with no review{by_whom}. Only the figures "
+                "for the whole queue include those."
+            )
+        accuracies, scores = compare_accuracies(whole.only(reviewed), terms.fees(fee or 0, surcharge))
+        queue, curves = (
+            compare_policies(whole, fee, surcharge),
+            cost_curves(whole, fee, target_error is not None),
+        )
+        error = queue["policies"]["route"]["error"]
+        accuracies["accuracy"]["whole_queue"] = Estimate(
+            value=1 - error["value"], low=1 - error["high"], high=1 - error["low"]
+        )
+        evaluation = {"format_version": FORMAT_VERSION, "method": model.method} | accuracies
+        evaluation |= {
+            "reference": reference,
+            "estimated": reference == "estimate",
+            "caveat": obstacle,
+            "slices": {
+                name: slice_accuracies(log, rows[reviewed], name, scores, whole.groups[reviewed])
+                for name in slices
+            },
+            "queue": queue,
+            "cost_curve": curves,
+            "promise": None if target_error is None else promise(curves, target_error, obstacle),
+        }
+    return evaluation | {"findings": findings(evaluation), "advice": advice(evaluation), "warnings": warnings}
 
 
-def _to_score(model: Model, log: Log) -> Log:
+def _to_score(model: Model, log: Log, against_others: bool) -> tuple[Log, str, str | None]:
+    """The cases, what they are scored against, and any reason not to rely on the figures."""
     diagnostics.warn_if_groups_cross(log)
-    log = (log.only(log.is_test) if log.is_test.any() else log).labelled()
+    log, reference, obstacle = log.only(log.is_test) if log.is_test.any() else log, "labels", None
+    if against_others:
+        reference, obstacle = "others", "they measure agreement with the other reviewers, not accuracy"
+    elif (log.labels < 0).all():
+        model.answer_scorer("To evaluate without true labels, it")
+        reference, obstacle = (
+            "estimate",
+            "they are the model's own estimates, with no true label to check them",
+        )
+        warn("No case has a true label, so every figure is the model's own estimate, and not a measurement.")
+    else:
+        log = log.labelled()
     require(
         len(log.reviews),
         "No test case has a review, so no route can be scored. Put some of the reviewed cases in the test "
         "split.",
     )
     if fitted := int((model.history.positions(log.lasting_ids) >= 0).sum()):
+        obstacle = obstacle or "the model has learnt from these cases"
         warn(
             f"The model has learnt from {fitted:,} of these {len(log.labels):,} cases, so the figures are "
             "too good. Add a split column with test cases, and fit again."
         )
     diagnostics.warn_if_only_unsure(log)
-    if unreviewed := int((~log.reviewed).sum()):
-        warn(
-            f"Left out {counted(unreviewed, 'case')} with no review: what a reviewer would say there is "
-            "unknown."
-        )
-    return log.only(log.reviewed)
+    if reference == "labels" and warn_if_circular(log):
+        obstacle = "the labels seem circular, since they follow the reviewers' own answers"
+    return log, reference, obstacle
 
 
-def _evaluate(model: Model, log: Log, slices: Sequence[str], budget: float) -> dict[str, Any]:
-    directory = Directory(model.experts)
-    expert_numbers = directory.number(log.experts)
-    reviews = dataclasses.replace(log.reviews, expert=expert_numbers[log.reviews.expert]).sorted()
-    log = dataclasses.replace(log, experts=tuple(directory.names), reviews=reviews)
-    without_history = np.flatnonzero(model.without_history(len(log.experts)))
-    if len(new := np.intersect1d(without_history, reviews.expert)):
-        warn(
-            f"No history for {some(log.experts[expert] for expert in new)}: they get the population's prior."
-        )
-    predicted = model.predict(log.cases, log.inputs)
-    margin = model.margins(predicted.cases, reviews.case, reviews.expert)
-    p_expert = predicted.p_model[reviews.case] + margin
-    correct, model_correct, count = log.correct, predicted.prediction == log.labels, len(log.labels)
-    share = 1 / np.bincount(reviews.case)[reviews.case]  # of its case, for each review
-
-    def of_random_reviewer(values: np.ndarray) -> np.ndarray:
-        return np.bincount(reviews.case, values * share)
-
-    best = best_pairs(reviews.case, margin)
-    deferred = assign(reviews.case, reviews.expert, margin, most_deferred(budget, count))
-    team = model_correct.copy()
-    team[reviews.case[deferred]] = correct[deferred]
-    by_margin = np.argsort(-margin, kind="stable")
-    affordable = by_margin[np.cumsum(share[by_margin]) <= budget * count + 1e-6]
-    deferred_if_drawn = np.isin(np.arange(len(margin)), affordable) & (margin > 0)
-    unsure = defer(-predicted.p_model, -model.confidence_cut, budget)
-    scores = {
-        "team": team,
-        "team_random_reviewer": of_random_reviewer(
-            np.where(deferred_if_drawn, correct, model_correct[reviews.case])
-        ),
-        "confidence_threshold": np.where(unsure, of_random_reviewer(correct), model_correct),
-        "model": model_correct,
-        "reviewers": of_random_reviewer(correct),
-        "best_reviewer": correct[best],
-    }
-    if given := log.inputs.probabilities:
-        given_probabilities = given.in_order(model.classes, "classes", class_key).rows(log.ids)
-        scores["classifier_as_given"] = given_probabilities.argmax(axis=1) == log.labels
-    rivals = ("model", "reviewers", "best_reviewer", "confidence_threshold")
-    groups = log.cases.groups()
-    curves = {
-        "team": budget_curve(margin[best], model_correct, correct[best]),
-        "confidence_threshold": budget_curve(-predicted.p_model, model_correct, scores["reviewers"]),
-    }
-    shares = np.linspace(0, 1, _CURVE_POINTS)
-    return {
-        "format_version": FORMAT_VERSION,
-        "method": model.method,
-        "cases": count,
-        "groups": int(groups.max() + 1),
-        "reviews": len(reviews),
-        "budget": budget,
-        "deferred": {
-            "team": len(deferred) / count,
-            "team_random_reviewer": float(of_random_reviewer(deferred_if_drawn).mean()),
-            "confidence_threshold": float(unsure.mean()),
-        },
-        "confidence_cut": model.confidence_cut,
-        "accuracy": bootstrap(scores, groups),
-        "gain_over": bootstrap({name: team - scores[name].astype(float) for name in rivals}, groups),
-        "aursac": {name: curve.aursac for name, curve in curves.items()},
-        "budget_curve": {"deferred": shares.tolist()}
-        | {
-            name: np.interp(shares * count, range(count + 1), curve.system).tolist()
-            for name, curve in curves.items()
-        },
-        "calibration": {
-            "model": calibration(predicted.p_model, model_correct),
-            "reviewers": calibration(p_expert, correct),
-        },
-        "reviewers": _reviewers(model, log, deferred),
-        "slices": {name: slice_accuracies(log.cases.table, name, scores, groups) for name in slices},
-    }
-
-
-def _reviewers(model: Model, log: Log, deferred: np.ndarray) -> list[dict[str, Any]]:
-    """Those with an answer here, the busiest first."""
-    shape = len(log.experts), len(log.classes)
-    right, seen = log.reviews.counts(log.labels, *shape)
-    right_on_load, load = (
-        counts.sum(axis=1) for counts in log.reviews.at(deferred).counts(log.labels, *shape)
+def _replay(model: Model, log: Log, terms: Terms, budget: float, reference: str) -> tuple[Replay, np.ndarray]:
+    """And for each of its cases, the row of the log."""
+    expert = terms.directory.number(log.experts)[log.reviews.expert]
+    reviews, names = (
+        Reviews(log.reviews.case, expert, log.reviews.answer).sorted(),
+        np.array(terms.directory.names),
     )
-    known, by_name = model.known_answers(len(log.experts)), np.argsort(log.classes)
-    profiles = [
-        {
-            "expert": log.experts[expert],
-            "answers_in_fit": int(known[expert]),
-            "answers": int(seen[expert].sum()),
-            "accuracy": proportion(right[expert].sum(), seen[expert].sum()),
-            "load": int(load[expert]),
-            "accuracy_on_load": proportion(right_on_load[expert], load[expert]),
-            "by_class": {
-                log.classes[label]: {"right": int(right[expert, label]), "answers": int(seen[expert, label])}
-                for label in by_name[seen[expert, by_name] > 0]
-            },
-        }
-        for expert in np.flatnonzero(seen.any(axis=1))
-    ]
-    return sorted(profiles, key=lambda profile: (-profile["load"], profile["expert"]))
+    warn_of_newcomers(
+        names[np.intersect1d(np.flatnonzero(model.without_history(len(names))), reviews.expert)]
+    )
+    predicted, given, rows = (
+        model.predict(log.cases, log.inputs, terms.costs),
+        None,
+        np.arange(len(log.labels)),
+    )
+    if matrix := log.inputs.probabilities:
+        given = matrix.in_order(model.classes, "classes", class_key).rows(log.ids).argmax(axis=1)
+    truth = log.labels[:, None] == np.arange(terms.classes)
+    if reference == "estimate":
+        truth = Standing.of(model, predicted.cases, reviews, terms.cost_matrix).known.probs.clip(max=1)
+    replay = Replay(model, terms, budget, predicted, reviews, truth, log.cases.groups(), given)
+    if reference == "others":
+        replay, rows = _against_others(replay)
+    replay = dataclasses.replace(replay, reviews=replay.reviews.at(terms.on_duty[replay.reviews.expert]))
+    require(len(replay.reviews), "Nobody on the rota has answered a test case, so no route can be scored.")
+    return replay, rows
+
+
+def _against_others(replay: Replay) -> tuple[Replay, np.ndarray]:
+    """Each review becomes a case of its own, whose label is the vote of the case's other reviewers."""
+    votes = replay.reviews.votes(*replay.truth.shape)
+    reviews = replay.reviews.at(votes.sum(axis=1)[replay.reviews.case] > 1)
+    require(len(reviews), "--against_others needs cases that several reviewers have answered.")
+    others = votes[reviews.case] - (reviews.answer[:, None] == np.arange(votes.shape[1]))
+    leads = others == others.max(axis=1, keepdims=True)
+    copies = replay.at(reviews.case, reviews.replace(case=np.arange(len(reviews))))
+    return dataclasses.replace(copies, truth=leads / leads.sum(axis=1, keepdims=True)), reviews.case

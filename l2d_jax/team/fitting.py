@@ -1,5 +1,7 @@
 """`fit`: from a log to a model."""
 
+import dataclasses
+import logging
 import os
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -8,7 +10,7 @@ import numpy as np
 
 from l2d_jax.core.cases import Cases
 from l2d_jax.core.reviews import Assessments
-from l2d_jax.core.scores import fit_threshold
+from l2d_jax.deferral.bayes import Bayes, BayesScorer
 from l2d_jax.deferral.classifier import Classifier, fit_classifier
 from l2d_jax.deferral.method import Training, reads_priors
 from l2d_jax.deferral.pipeline import Candidate, choose, fit_candidates
@@ -18,6 +20,7 @@ from l2d_jax.deferral.router import Router
 from l2d_jax.deferral.settings import FOR_A_LOG
 from l2d_jax.embedding.ridge import assign_folds
 from l2d_jax.errors import look_up, require
+from l2d_jax.expertise.drift import find_drift
 from l2d_jax.io.case_table import VALIDATION
 from l2d_jax.io.layout import Layout, as_names
 from l2d_jax.io.limits import within_limit
@@ -26,11 +29,13 @@ from l2d_jax.io.staffing import Directory, read_priors
 from l2d_jax.notices import counted
 from l2d_jax.settings import override
 from l2d_jax.team import diagnostics
+from l2d_jax.team.baselines import confidence_cuts
 from l2d_jax.team.inputs import InputSources
 from l2d_jax.team.log import Log
 from l2d_jax.team.model import History, Model
 from l2d_jax.team.preprocessor import Preprocessor
-from l2d_jax.team.reviewer_checks import warn_of_reviewers
+from l2d_jax.team.reviewer_checks import IGNORES_TIME, USES_RECENT, warn_of_changes, warn_of_reviewers
+from l2d_jax.team.unlabelled import fit_with_latent_labels, require_learnable
 from l2d_jax.training.monitor import ProgressMonitor
 from l2d_jax.training.trainer import Trainer
 
@@ -55,30 +60,46 @@ def fit(
     image_size: int | None = None,
     layout: Layout = Layout(),
 ) -> Model:
-    """Learns who is right where, from the labelled cases outside the test split. See docs/your-data.md."""
-    look_up(METHODS, method, "method")
+    """Learns who is right where, from the cases outside the test split. See docs/your-data.md."""
+    is_bayes = isinstance(look_up(METHODS, method, "method"), Bayes)
     require_takes_priors(method, priors)
     covariates = as_names(covariates)
     sources = InputSources(probabilities, features, images, text_column, feature_columns)
     log = Log.read(cases, reviews, sources, layout, covariates)
     diagnostics.warn_if_groups_cross(log)
-    log = log.to_learn_from().in_canonical_order()
     require(
-        len(log.reviews),
-        "No review is of a labelled case outside the test split, so there is nothing to fit.",
+        is_bayes or log.is_test.all() or (log.labels[log.reviews.case] >= 0).any(),
+        f"{method} needs true labels for reviewed cases. --method=bayes can do without.",
     )
+    log = log.to_learn_from(needs_labels=not is_bayes).in_canonical_order()
+    require_learnable(log)
     diagnostics.warn_of_absent_classes(log)
     warn_of_reviewers(log)
-    directory = Directory(log.experts)
-    assessments = read_assessments(priors, directory, log.classes, log.labels, layout)
     preprocessor, classifier, classified, is_trusted = classify_log(log, covariates, encoder, image_size)
+    directory = Directory(log.experts)
+    assessments = read_assessments(priors, directory, log.classes, classified.labels, layout)
     diagnostics.warn_if_only_unsure(log, np.exp(classified.log_probs.max(axis=1)))
+    history = History(tuple(log.lasting_ids), classified.labels, log.reviews, assessments.weight.any(axis=1))
+    if (is_inferred := log.labels < 0).any():
+        history = dataclasses.replace(history, is_inferred=is_inferred)
+        logging.getLogger(__name__).info(
+            f"Inferred the labels of {counted(is_inferred.sum(), 'case')} from the answers and the input."
+        )
+    if log.reviews.time is not None:
+        p_label = np.exp(classified.log_probs[np.arange(len(log.labels)), classified.labels])
+        drift = find_drift(log.reviews, classified.labels, p_label)
+        warn_of_changes(drift.changes, log.experts, USES_RECENT if is_bayes else IGNORES_TIME)
+        history = dataclasses.replace(
+            history, reviews=log.reviews.replace(weight=drift.weight), p_label=p_label
+        )
 
     known = KnownCases(classified, _is_validation(log), log.cases.groups())
-    router = _fit_router(method, known, KnownExperts(len(directory.names), log.reviews, assessments))
-    history = History(tuple(log.lasting_ids), log.labels, log.reviews, assessments.weight.any(axis=1))
-    cut = _confidence_cut(classified, log, is_trusted)
-    return Model(method, tuple(directory.names), preprocessor, classifier, router, history, cut)
+    learnt_from = history.reviews.replace(time=None, weight=history.reviews.weight if is_bayes else None)
+    router = _fit_router(method, known, KnownExperts(len(directory.names), learnt_from, assessments))
+    if isinstance(router.scorer, BayesScorer):
+        router = Router(router.scorer.with_answer_model(classified, learnt_from))
+    cuts = confidence_cuts(classified, history, is_trusted)
+    return Model(method, tuple(directory.names), preprocessor, classifier, router, history, *cuts)
 
 
 class ClassifiedLog(NamedTuple):
@@ -95,9 +116,12 @@ def classify_log(
     groups, is_trusted = _checked_groups(log), diagnostics.unseen_by_classifier(log)
     preprocessor = Preprocessor.fit(log, covariates, encoder, image_size)
     inputs = preprocessor(log.cases, log.inputs)
-    classifier, cases = fit_classifier(
-        FOR_A_LOG.calibration, inputs, log.labels, len(log.classes), is_trusted, groups
-    )
+    if (log.labels < 0).any():
+        classifier, cases = fit_with_latent_labels(log, inputs, is_trusted, groups)
+    else:
+        classifier, cases = fit_classifier(
+            FOR_A_LOG.calibration, inputs, log.labels, len(log.classes), is_trusted, groups
+        )
     return ClassifiedLog(preprocessor, classifier, cases, is_trusted)
 
 
@@ -137,7 +161,7 @@ def _fit_router(method: str, known: KnownCases, experts: KnownExperts) -> Router
 
 def _is_validation(log: Log) -> np.ndarray:
     """The validation split, if there is one beside other cases."""
-    stated = np.broadcast_to(log.cases.splits() == VALIDATION, log.labels.shape)
+    stated = np.broadcast_to(log.splits == VALIDATION, log.labels.shape)
     return stated if 0 < stated.mean() < 1 else in_first_fold(log)
 
 
@@ -148,23 +172,12 @@ def _checked_groups(log: Log) -> np.ndarray:
         require(
             count >= FEWEST_GROUPS,
             f"{name}: the column {column.name!r} makes {counted(count, 'group')} of the {len(groups):,} "
-            "labelled cases. A group, such as one patient's cases, stays on one side of every split, and "
+            "cases. A group, such as one patient's cases, stays on one side of every split, and "
             f"{FEWEST_GROUPS} or more are needed. If the column means something else, give "
             "--group_column=none.",
         )
     require(
         count >= FEWEST_GROUPS,
-        f"{name} has {counted(len(groups), 'labelled case')} to learn from. "
-        f"At least {FEWEST_GROUPS} are needed.",
+        f"{name} has {counted(len(groups), 'case')} to learn from. At least {FEWEST_GROUPS} are needed.",
     )
     return groups
-
-
-def _confidence_cut(cases: Cases, log: Log, is_trusted: np.ndarray) -> float:
-    """The best cut for sending a case to one of its reviewers at random."""
-    reviews = log.reviews.at(is_trusted[log.reviews.case])
-    model_correct = cases.log_probs.argmax(axis=1) == log.labels
-    gains = reviews.correct(log.labels).astype(float) - model_correct[reviews.case]
-    reviews_of_case = np.bincount(reviews.case)[reviews.case]
-    confidence = np.exp(cases.log_probs.max(axis=1))[reviews.case]
-    return float(np.clip(-fit_threshold(-confidence, gains / reviews_of_case), 0, 1))

@@ -1,6 +1,7 @@
 """A fitted team: all that routing, evaluating and onboarding need."""
 
 import dataclasses
+import functools
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -9,8 +10,10 @@ import pandas as pd
 
 from l2d_jax.core.cases import Array, Cases
 from l2d_jax.core.reviews import Reviews
-from l2d_jax.deferral.classifier import Classifier
+from l2d_jax.deferral.bayes import BayesScorer
+from l2d_jax.deferral.classifier import Classifier, InputArrays
 from l2d_jax.deferral.router import Router
+from l2d_jax.errors import require
 from l2d_jax.io.case_table import CaseTable
 from l2d_jax.io.layout import as_names
 from l2d_jax.team.inputs import Inputs, InputSources
@@ -23,12 +26,25 @@ class History:
 
     Attributes:
       assessed: [expert], whether they gave a self-assessment.
+      p_label: [case], the model's chance of the label, if the reviews have times. It tells a harder queue
+        from a weaker reviewer.
+      is_inferred: [case], whether its label was inferred from the answers, if any was.
     """
 
     ids: tuple[str, ...]
     labels: Array
     reviews: Reviews
     assessed: Array
+    p_label: Array = None
+    is_inferred: Array = None
+
+    @property
+    def reviews_of_labelled(self) -> Reviews:
+        return (
+            self.reviews
+            if self.is_inferred is None
+            else self.reviews.at(~self.is_inferred[self.reviews.case])
+        )
 
     def positions(self, ids: Sequence[str]) -> np.ndarray:
         return pd.Index(self.ids, dtype="str").get_indexer(pd.Index(ids, dtype="str"))
@@ -40,12 +56,20 @@ class Predictions(NamedTuple):
     p_model: np.ndarray
 
 
+class Handover(NamedTuple):
+    """For each pair of a case and a reviewer."""
+
+    p_expert: np.ndarray
+    gain: np.ndarray  # the expected fall in cost, before any fee
+
+
 @dataclasses.dataclass(frozen=True, repr=False, eq=False)
 class Model:
     """Only `method`, `classes` and `experts` are public.
 
     Attributes:
       confidence_cut: the tuned baseline defers where `p_model` is at most this.
+      best_reviewer_cut: the same for the baseline that takes the reviewer with the best record.
     """
 
     method: str
@@ -55,6 +79,7 @@ class Model:
     router: Router
     history: History
     confidence_cut: float
+    best_reviewer_cut: float | None = None
 
     def __repr__(self) -> str:
         return f"Model(method={self.method!r}, {len(self.classes)} classes, {len(self.experts)} reviewers)"
@@ -68,8 +93,36 @@ class Model:
 
     def without_history(self, experts: int) -> np.ndarray:
         """For so many reviewers, the known ones first."""
-        assessed = np.pad(self.history.assessed, (0, experts - len(self.experts)))
-        return (self.known_answers(experts) == 0) & ~assessed
+        return np.append(self._is_without_history, np.ones(experts - len(self.experts), bool))
+
+    @functools.cached_property
+    def _is_without_history(self) -> np.ndarray:
+        return (self.known_answers(len(self.experts)) == 0) & ~self.history.assessed
+
+    def numbered(self, expert: np.ndarray) -> np.ndarray:
+        """As the router knows them: all reviewers with no history are one newcomer."""
+        is_new = self.without_history(max(expert.max(initial=0) + 1, len(self.experts)))
+        return np.where(is_new[expert], len(self.experts), expert)
+
+    @property
+    def has_answer_model(self) -> bool:
+        return isinstance(self.router.scorer, BayesScorer) and self.router.scorer.answers is not None
+
+    def answer_scorer(self, purpose: str) -> BayesScorer:
+        """Refuses a model that does not know what reviewers answer, which `purpose` needs."""
+        scorer = self.router.scorer
+        require(
+            isinstance(scorer, BayesScorer),
+            f"{purpose} needs to know which wrong answers reviewers give, and {self.method} does not learn "
+            "that. Fit again with --method=bayes.",
+        )
+        require(
+            self.has_answer_model,
+            f"{purpose} needs to know which wrong answers reviewers give, and this model is from an earlier "
+            "release, which did not learn that. Run l2d fit again.",
+        )
+        assert isinstance(scorer, BayesScorer)
+        return scorer
 
     def completed(self, sources: InputSources) -> InputSources:
         """With what the model remembers of its input."""
@@ -81,16 +134,29 @@ class Model:
             array_classes=self.preprocessor.probability_columns or (),
         )
 
-    def predict(self, table: CaseTable, inputs: Inputs) -> Predictions:
-        cases = self.classifier(self.preprocessor(table, inputs))
-        prediction = self.router.predict(cases)
-        p_model = np.exp(cases.log_probs[np.arange(len(table)), prediction], dtype=float)
+    def predict(self, table: CaseTable, inputs: Inputs, costs: np.ndarray | None = None) -> Predictions:
+        return self.predict_arrays(self.preprocessor(table, inputs), costs)
+
+    def predict_arrays(self, inputs: InputArrays, costs: np.ndarray | None = None) -> Predictions:
+        """With `costs` [label, decision], the prediction is the class with the least expected cost."""
+        cases = self.classifier(inputs)
+        prediction = self.router.predict(cases) if costs is None else _risks(cases, costs).argmin(axis=1)
+        p_model = np.exp(cases.log_probs[np.arange(len(prediction)), prediction], dtype=float)
         return Predictions(cases, prediction, p_model)
 
-    def margins(self, cases: Cases, case: np.ndarray, expert: np.ndarray) -> np.ndarray:
-        """For pairs sorted by case, before any cost. Reviewers with no history get the population's prior."""
+    def handover(
+        self, predicted: Predictions, case: np.ndarray, expert: np.ndarray, costs: np.ndarray | None = None
+    ) -> Handover:
+        """For pairs sorted by case. Reviewers with no history get the population's prior."""
         if not len(case):
-            return np.zeros(0)
-        newcomer = len(self.experts)
-        is_new = self.without_history(max(expert.max() + 1, newcomer))
-        return self.router.margins(cases, case, np.where(is_new[expert], newcomer, expert)).scores
+            return Handover(*np.zeros((2, 0)))
+        cases, expert = predicted.cases, self.numbered(expert)
+        if costs is None:
+            gain = self.router.margins(cases, case, expert).scores
+            return Handover(predicted.p_model[case] + gain, gain)
+        p_expert, cost = self.answer_scorer("--costs").handover(cases, case, expert, costs)
+        return Handover(p_expert.astype(float), _risks(cases, costs).min(axis=1)[case] - cost)
+
+
+def _risks(cases: Cases, costs: np.ndarray) -> np.ndarray:
+    return np.exp(cases.log_probs, dtype=float) @ costs

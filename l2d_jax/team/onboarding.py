@@ -10,10 +10,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from l2d_jax.core.cases import Cases
 from l2d_jax.core.reviews import Reviews
+from l2d_jax.deferral.bayes import BayesScorer
+from l2d_jax.deferral.decisions import posterior
 from l2d_jax.deferral.problem import KnownExperts
 from l2d_jax.deferral.registry import METHODS
+from l2d_jax.deferral.router import Router
 from l2d_jax.errors import require
+from l2d_jax.expertise.drift import find_drift
+from l2d_jax.expertise.latent import draw_labels
 from l2d_jax.io.layout import Layout
 from l2d_jax.io.sheets import Source
 from l2d_jax.io.staffing import Directory
@@ -22,9 +28,12 @@ from l2d_jax.team.fitting import read_assessments, require_takes_priors
 from l2d_jax.team.inputs import InputSources
 from l2d_jax.team.log import Log
 from l2d_jax.team.model import History, Model
+from l2d_jax.team.reviewer_checks import IGNORES_TIME, USES_RECENT, warn_of_changes
 from l2d_jax.team.storage import as_model
+from l2d_jax.team.unlabelled import under_each_label
 
 _GAP, _CONFIDENCE, _MOST_LISTED = 0.17, 0.95, 20
+_ROUNDS = 4  # of inferring labels and the reviewers' skill in turn
 
 
 def onboard(
@@ -58,7 +67,7 @@ def onboard(
     log = Log.read(cases, reviews, sources, layout, covariates, model.classes)
     if in_test := int(log.is_test[log.reviews.case].sum()):
         warn(f"Left out {counted(in_test, 'review')} of test cases, which are never learnt from.")
-    log, directory = log.to_learn_from(), Directory(model.experts)
+    log, directory = log.to_learn_from(needs_labels=not model.has_answer_model), Directory(model.experts)
     expert_numbers = directory.number(log.experts)
     reviews = dataclasses.replace(log.reviews, expert=expert_numbers[log.reviews.expert]).sorted()
     assessments = read_assessments(priors, directory, model.classes, model.history.labels, layout)
@@ -74,20 +83,72 @@ def onboard(
     log = dataclasses.replace(log, reviews=_new_reviews(model.history, log, reviews, experts))
     require(
         len(log.reviews) or assessments.weight.any(),
-        "There is no review of a labelled case that is new to the model.",
+        "No review that can be learnt from is new to the model.",
     )
     # One case stays in any event, so that no array is empty.
     log = log.only(np.isin(range(len(log.labels)), [*log.reviews.case] or [0]))
     added = KnownExperts(experts, log.reviews, assessments if assessments.weight.any() else None)
     classified = model.classifier(model.preprocessor(log.cases, log.inputs), log.labels)
-    updated = dataclasses.replace(
-        model,
-        experts=tuple(directory.names),
-        router=model.router.updated(classified, added),
-        history=_extended(model.history, log, assessed | assessments.weight.any(axis=1)),
+    chances = _chances_of_labels(model, log, classified, added) if (log.labels < 0).any() else None
+    if chances is not None:
+        classified = classified.replace(labels=draw_labels(np.log(chances + 1e-30)))
+    history, router = (
+        _extended(model.history, log, classified, assessed | assessments.weight.any(axis=1)),
+        model.router,
     )
+    if log.reviews.time is not None and len(log.reviews):
+        history, router = _weighed_by_time(model, history, directory.names)
+    latest = history.reviews.at(slice(len(model.history.reviews), None))
+    added = dataclasses.replace(
+        added,
+        reviews=log.reviews.replace(
+            time=None, weight=latest.weight if isinstance(router.scorer, BayesScorer) else None
+        ),
+    )
+    router = (
+        router.updated(classified, added)
+        if chances is None
+        else _updated_by_chances(router, classified, added, chances)
+    )
+    updated = dataclasses.replace(model, experts=tuple(directory.names), router=router, history=history)
     _advise(updated, log)
     return updated
+
+
+def _chances_of_labels(model: Model, log: Log, cases: Cases, added: KnownExperts) -> np.ndarray:
+    """[case, class], from the new answers and those that the model already has to the same cases."""
+    positions, old = model.history.positions(log.lasting_ids), model.history.reviews
+    case = np.full(len(model.history.ids) + 1, -1)
+    case[positions] = np.arange(len(positions))
+    reviews = added.reviews.plus(old.replace(case=case[old.case]).at(case[old.case] >= 0)).sorted()
+    known, router = log.labels[:, None], model.router
+    for number in range(_ROUNDS):
+        assert isinstance(router.scorer, BayesScorer)
+        chances = np.where(
+            known < 0, posterior(router.scorer, cases, reviews).probs, known == np.arange(cases.classes)
+        )
+        if number < _ROUNDS - 1:
+            router = _updated_by_chances(model.router, cases, added, chances)
+    return chances
+
+
+def _updated_by_chances(router: Router, cases: Cases, added: KnownExperts, chances: np.ndarray) -> Router:
+    copies, reviews = under_each_label(cases, added.reviews, chances)
+    return router.updated(copies, dataclasses.replace(added, reviews=reviews))
+
+
+def _weighed_by_time(model: Model, history: History, names: list[str]) -> tuple[History, Router]:
+    """Weighs anew the answers of those who have new ones, and lets the router forget as much of the old."""
+    reviews, old, scorer = history.reviews, model.history.reviews, model.router.scorer
+    drift, is_old = find_drift(reviews, history.labels, history.p_label), np.arange(len(reviews)) < len(old)
+    has_new = np.isin(range(len(names)), reviews.expert[~is_old])
+    changes = [change for change in drift.changes if has_new[change.expert]]
+    warn_of_changes(changes, names, USES_RECENT if isinstance(scorer, BayesScorer) else IGNORES_TIME)
+    before = np.ones(len(reviews), np.float32) if reviews.weight is None else reviews.weight
+    weight = np.where(has_new[reviews.expert], np.minimum(drift.weight, before), before)
+    now, then = (np.bincount(old.expert, values[is_old], len(names)) + 1e-9 for values in (weight, before))
+    router = Router(scorer.forgetting(now / then)) if isinstance(scorer, BayesScorer) else model.router
+    return dataclasses.replace(history, reviews=reviews.replace(weight=weight)), router
 
 
 def _new_reviews(history: History, log: Log, reviews: Reviews, experts: int) -> Reviews:
@@ -103,18 +164,27 @@ def _new_reviews(history: History, log: Log, reviews: Reviews, experts: int) -> 
     return reviews.at(found < 0)
 
 
-def _extended(history: History, log: Log, assessed: np.ndarray) -> History:
+def _extended(history: History, log: Log, cases: Cases, assessed: np.ndarray) -> History:
     ids = log.lasting_ids
     positions = history.positions(ids)
     new = positions < 0
     positions[new] = len(history.ids) + np.arange(new.sum())
+
+    def extended(
+        old: np.ndarray | None, default: float, values: np.ndarray, is_needed: bool
+    ) -> np.ndarray | None:
+        if old is None and not is_needed:
+            return None
+        return np.append(np.full(len(history.ids), default) if old is None else old, values[new])
+
+    p_label = np.exp(cases.log_probs[np.arange(len(ids)), cases.labels])
     return History(
         (*history.ids, *(name for name, is_new in zip(ids, new, strict=True) if is_new)),
-        np.append(history.labels, log.labels[new]),
-        history.reviews.plus(
-            dataclasses.replace(log.reviews, case=positions.astype(np.int32)[log.reviews.case])
-        ),
+        np.append(history.labels, cases.labels[new]),
+        history.reviews.plus(log.reviews.replace(case=positions.astype(np.int32)[log.reviews.case])),
         assessed,
+        extended(history.p_label, np.nan, p_label, log.reviews.time is not None),
+        extended(history.is_inferred, False, log.labels < 0, -1 in log.labels),
     )
 
 
@@ -123,11 +193,12 @@ def _advise(model: Model, log: Log) -> None:
     history, classes = model.history, len(model.classes)
     right, seen = history.reviews.counts(history.labels, len(model.experts), classes)
     added = np.bincount(log.reviews.expert, minlength=len(model.experts))
+    by_inference = "" if history.is_inferred is None else ", by labels of which some were inferred"
     for expert in np.flatnonzero(added)[:_MOST_LISTED]:
         logger.info(
             f"{model.experts[expert]}: {counted(added[expert], 'new answer')}. In all, "
             f"{right[expert].sum():,} of {seen[expert].sum():,} are right, over {(seen[expert] > 0).sum()} "
-            f"of the {classes} classes."
+            f"of the {classes} classes{by_inference}."
         )
     needed = math.ceil(2 * math.log(2 * classes / (1 - _CONFIDENCE)) / _GAP**2)
     logger.info(

@@ -75,7 +75,6 @@ class Preprocessor:
                 fitted or not given, f"The model was fitted without --{flag}. Leave them out, or fit again."
             )
         ids, probabilities, features = cases.table.ids, None, None
-        covariates = [covariate(cases.table) for covariate in self.covariates]
         if inputs.probabilities:
             probabilities = inputs.probabilities.in_order(self.classes, "classes", class_key).rows(ids)
         if matrix := inputs.features:
@@ -87,6 +86,13 @@ class Preprocessor:
                 f"{matrix.name} has {count} features, and the model {self.feature_count}.",
             )
             features = matrix.rows(ids)
+        return self.with_columns(cases, inputs, probabilities, features)
+
+    def with_columns(
+        self, cases: CaseTable, inputs: Inputs, probabilities: np.ndarray | None, features: np.ndarray | None
+    ) -> InputArrays:
+        """These arrays, with what the model reads from the cases' own columns and images."""
+        covariates = [covariate(cases.table) for covariate in self.covariates]
         if self.images and inputs.images:
             features = self.images(inputs.images, cases)
         if self.text and inputs.text_column:

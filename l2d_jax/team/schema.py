@@ -25,6 +25,7 @@ from l2d_jax.deferral.settings import FOR_A_LOG
 from l2d_jax.embedding.kernel import KernelBasis
 from l2d_jax.embedding.ridge import Correction
 from l2d_jax.errors import look_up
+from l2d_jax.expertise.answers import AnswerModel
 from l2d_jax.expertise.effects import Effects
 from l2d_jax.expertise.skill import ExpertEffects, Population
 from l2d_jax.expertise.variational import Gaussian
@@ -195,12 +196,23 @@ class StoredExperts(Record):
     speciality: Array
 
 
+class StoredAnswerModel(Record):
+    runtime_class = AnswerModel
+
+    confusion: Array
+    lure: Array
+    concordance: Array
+    difficulty: Array
+
+
 class StoredBayesRouter(Record):
     runtime_class = BayesScorer
     renamed: ClassVar = {"own": "experts"}
 
     population: StoredPopulation
     own: StoredExperts
+    answers: StoredAnswerModel | None = None
+    caution: float = 0.0
 
     def restored(self) -> Router:
         return Router(super().restored())
@@ -222,6 +234,8 @@ class StoredReviews(Record):
     case: Array
     expert: Array
     answer: Array
+    time: Array | None = None
+    weight: Array | None = None
 
 
 class StoredAssessments(Record):
@@ -303,6 +317,8 @@ class StoredHistory(Record):
     labels: Array
     reviews: StoredReviews
     assessed: Array
+    p_label: Array | None = None
+    is_inferred: Array | None = None
 
 
 class StoredModel(Record):
@@ -316,6 +332,7 @@ class StoredModel(Record):
     router: StoredBayesRouter | StoredTrainedRouter
     history: StoredHistory
     confidence_cut: float
+    best_reviewer_cut: float | None = None
 
     @classmethod
     def of(cls, value: Model) -> dict[str, Any]:

@@ -1,27 +1,35 @@
 """Accuracy within each value of a column, and the gaps between those."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from l2d_jax.errors import require
-from l2d_jax.io.names import distinct, match
+from l2d_jax.io.names import distinct, fold, match
 from l2d_jax.io.tables import Table
+from l2d_jax.io.times import as_written
 from l2d_jax.report.gaps import AGE_BINS, largest_gap, mean_gap
 from l2d_jax.report.intervals import bootstrap
 from l2d_jax.routing.calibration import equal_bins
 from l2d_jax.team.covariates import MOST_LEVELS, numeric
+from l2d_jax.team.log import Log
 
 _COMPARED = ("team", "model", "reviewers")
 _MOST_NUMBERS = 12
 
 
 def slice_accuracies(
-    table: Table, name: str, scores: dict[str, np.ndarray], groups: np.ndarray
+    log: Log, rows: np.ndarray, name: str, scores: dict[str, np.ndarray], groups: np.ndarray
 ) -> dict[str, Any]:
-    """Cases with an empty cell are listed, and are not part of the gaps."""
-    names, level = _levels(table, name)
+    """Of these rows of the log. Cases with an empty cell are listed, and are not part of the gaps."""
+    table = log.cases.table
+    is_time = fold(name) == fold(log.cases.layout.time_column)
+    if is_time and not (table.find(name) and table.column(name).nunique() <= _MOST_NUMBERS):
+        names, level = _bins(log.times(f"--slices={name}")[rows], _as_time)
+    else:
+        names, level = _levels(table.at(rows), name)
     require(len(names) <= MOST_LEVELS, f"The slice {name!r} in {table.name} has over {MOST_LEVELS} values.")
     levels = [
         {"value": value, "cases": int(in_level.sum())}
@@ -42,11 +50,22 @@ def _levels(table: Table, name: str) -> tuple[list[str], np.ndarray]:
     if values is None:
         names = distinct(column)
         return names, match(column, names)
+    return _bins(values, "{:.12g}".format)
+
+
+def _as_time(time: float) -> str:
+    return as_written(time).removeprefix("the time ").removesuffix(" UTC")
+
+
+def _bins(values: np.ndarray, written: Callable[[float], str]) -> tuple[list[str], np.ndarray]:
     if pd.Series(values).nunique() <= _MOST_NUMBERS:
         level = pd.factorize(values, sort=True)[0]
     else:
         level, known = np.full(len(values), -1), ~np.isnan(values)
         level[known] = equal_bins(values[known], AGE_BINS)
     spans = pd.Series(values).groupby(level).agg(["min", "max"]).reindex(range(level.max() + 1))
-    names = [f"{low:.12g}" if low == high else f"{low:.12g} to {high:.12g}" for low, high in spans.to_numpy()]
+    names = [
+        written(low) if low == high else f"{written(low)} to {written(high)}"
+        for low, high in spans.to_numpy()
+    ]
     return [*names, ""], np.where(level < 0, len(names), level)

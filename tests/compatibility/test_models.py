@@ -59,6 +59,17 @@ def test_a_reviewer_unknown_to_a_stored_model_gets_the_same_cases_and_note():
     assert_routes(MODELS / "bayes/model", "bayes", "on_rota.csv", rota="rota.csv")
 
 
+def test_a_stored_model_must_be_fitted_again_for_decisions_and_costs(tmp_path):
+    l2d_jax.save_model(l2d_jax.load_model(MODELS / "bayes/model"), tmp_path)
+    costs = pd.DataFrame({"label": ["cat"], "decision": ["dog"], "cost": [3]})
+    for function in l2d_jax.decide, l2d_jax.route:
+        for model in MODELS / "bayes/model", tmp_path:
+            with pytest.raises(l2d_jax.L2DError, match="earlier release.*fit again"):
+                function(model, "cases.csv", **inputs_of("bayes"), costs=costs)
+        with pytest.raises(l2d_jax.L2DError, match="ifd does not learn.*--method=bayes"):
+            function(MODELS / "ifd/model", "cases.csv", **inputs_of("ifd"), costs=costs)
+
+
 def test_a_stored_model_is_evaluated_as_it_was(tmp_path):
     stored = read_json(MODELS / "bayes/evaluation.json")
     today = l2d_jax.evaluate(

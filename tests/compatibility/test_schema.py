@@ -36,6 +36,11 @@ FORMAT_2 = FORMAT_1 | {
     "StoredPreprocessor": FORMAT_1["StoredPreprocessor"] + " text case_columns",
     "StoredCovariate": FORMAT_1["StoredCovariate"] + " marks_gaps pools_rare",
     "StoredTextFeatures": "column encoder fingerprint",
+    "StoredModel": FORMAT_1["StoredModel"] + " best_reviewer_cut",
+    "StoredBayesRouter": FORMAT_1["StoredBayesRouter"] + " answers caution",
+    "StoredAnswerModel": "confusion lure concordance difficulty",
+    "StoredReviews": FORMAT_1["StoredReviews"] + " time weight",
+    "StoredHistory": FORMAT_1["StoredHistory"] + " p_label is_inferred",
 }
 RECORDS = schema.Record.__subclasses__()
 

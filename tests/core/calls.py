@@ -104,4 +104,15 @@ def calls(seed, ties=False):
     add("fit_threshold", {"scores": normal(CASES), "gains": np.sign(np.arange(CASES) - 2.5)}, "scores")
     add("f_beta", {"predicted": correct[:, 0] > 0.5, "actual": chance(CASES), "beta": 0.5}, "actual beta")
     add("best_cut", {"p_correct": chance(CASES)}, "p_correct")
+    costs = {"costs": 2 * chance(CLASSES, CLASSES) * (1 - np.eye(CLASSES, dtype=np.float32))}
+    wrong = {"wrong_logits": normal(CASES, CLASSES, CLASSES)}
+    answer_model = class_logits | wrong | {"skill_logits": normal(CASES, EXPERTS, CLASSES)}
+    answer_model |= {"difficulty": 0.8, "concordance": 0.3}
+    given = {"answers": random.integers(CLASSES, size=observed.shape, dtype=np.int32), "observed": observed}
+    add("label_posterior", answer_model | given, " ".join(answer_model))
+    add("decision_risk", costs | {"probs": probs(CASES)}, "probs costs")
+    handover = costs | wrong | {"probs": probs(CASES), "skill": chance(CASES, EXPERTS, CLASSES)}
+    add("handover_cost", handover, " ".join(handover))
+    priced = answer_model | costs | {"fees": chance(EXPERTS) / 50}
+    add("answer_worth", priced | given | {"observed": ~observed}, " ".join(priced), depth=2)
     return table

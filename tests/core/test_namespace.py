@@ -96,7 +96,7 @@ def wrong_shapes(arguments):
         yield {key: jax.tree.map(lambda array: array[..., None], value)}
         if len(arrays) > 1:
             yield {key: jax.tree.map(lambda array: array[:1], value)}
-        if isinstance(value, np.ndarray) and value.ndim == 2:
+        if isinstance(value, np.ndarray) and value.ndim == 2 and value.shape != value.T.shape:
             yield {key: value.T}
 
 
@@ -104,7 +104,10 @@ def wrong_shapes(arguments):
 def test_a_wrong_shape_is_refused_by_name(name):
     function, arguments, *_ = CALLS[name]
     for wrong in wrong_shapes(arguments):
-        if name in ("role_state", "align_distribution") and np.shape(wrong.get("probs")) == (1, CLASSES):
+        if name in ("role_state", "align_distribution", "decision_risk") and np.shape(wrong.get("probs")) == (
+            1,
+            CLASSES,
+        ):
             continue  # their only array of cases, so this is a batch of one
         with pytest.raises(core.ArrayError, match=next(iter(wrong))):
             function(**arguments | wrong)

@@ -5,7 +5,7 @@ from scipy import special
 
 from l2d_jax.core.cases import Cases
 from l2d_jax.core.reviews import Reviews
-from l2d_jax.expertise.skill import fit_skill, skill
+from l2d_jax.expertise.skill import fit_skill, skill_logits
 from l2d_jax.expertise.variational import Gaussian, improve
 from tests.samples import clustered_cases
 
@@ -33,7 +33,8 @@ def fitted_skill(cases, truth, answers_of_last=800):
     expert, case = np.indices(truth.shape).reshape(2, -1)
     reviews = Reviews(case, expert, np.where(right, cases.labels, (cases.labels + 1) % 3).ravel())
     reviews = reviews.at((expert < len(truth) - 1) | (case < answers_of_last))
-    by_class = skill(*fit_skill(cases, reviews, len(truth)), cases, np.arange(len(truth))[None])
+    fitted = fit_skill(cases, reviews, len(truth))
+    by_class = jax.nn.sigmoid(skill_logits(*fitted, cases, np.arange(len(truth))[None]))
     return np.asarray(by_class)[np.arange(800), :, cases.labels].T
 
 

@@ -27,10 +27,10 @@ class World:
             getattr(self, name).to_csv(folder / f"{name}.csv", index=False)
         return [f"--{name}={folder / name}.csv" for name in ("cases", "reviews", "probabilities")]
 
-    def true_accuracy(self, routes):
+    def true_accuracy(self, routes, skill=SKILL):
         """The expected accuracy of these routes, by the truth."""
         kept = (self.posterior * (routes["prediction"].to_numpy()[:, None] == CLASSES)).sum(axis=1)
-        skill = np.array([SKILL.get(name, (0, 0, 0)) for name in routes["expert"]])
+        skill = np.array([skill.get(name, (0, 0, 0)) for name in routes["expert"]])
         return np.where(routes["expert"].isna(), kept, (self.posterior * skill).sum(axis=1)).mean()
 
     @property

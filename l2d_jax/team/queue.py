@@ -1,0 +1,127 @@
+"""What `route`, `decide` and `evaluate` run under: the cases, who is on duty, and what things cost."""
+
+import dataclasses
+import functools
+import math
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from l2d_jax.errors import require
+from l2d_jax.io.case_table import CaseTable, read_cases
+from l2d_jax.io.costs import equal_costs, read_costs
+from l2d_jax.io.layout import Layout
+from l2d_jax.io.limits import within_limit
+from l2d_jax.io.sheets import Source
+from l2d_jax.io.staffing import Directory, Rota, read_rota
+from l2d_jax.notices import some, warn
+from l2d_jax.team.inputs import Inputs, InputSources
+from l2d_jax.team.model import Model
+
+DECIDE_FEE = 0.02  # by default. At 0, nearly every case would go round all reviewers
+_PAIRS_AT_ONCE = 5_000_000
+Pairs = tuple[np.ndarray, np.ndarray]  # cases and reviewers, sorted by case
+
+
+@dataclasses.dataclass(frozen=True)
+class Terms:
+    """Attributes:
+    directory: numbers the reviewers, and grows as further tables name new ones.
+    costs: [label, decision], or None if every error costs 1.
+    """
+
+    directory: Directory
+    rota: Rota | None
+    costs: np.ndarray | None
+    classes: int
+
+    @classmethod
+    def read(cls, model: Model, rota: Source | None, costs: Source | None, layout: Layout) -> "Terms":
+        if costs is not None:
+            model.answer_scorer("--costs")
+        return cls.with_rota(
+            model, rota, None if costs is None else read_costs(costs, model.classes, layout), layout
+        )
+
+    @classmethod
+    def with_rota(
+        cls, model: Model, rota: Source | None, costs: np.ndarray | None, layout: Layout
+    ) -> "Terms":
+        directory, dearest = Directory(model.experts), 1.0 if costs is None else costs.max()
+        shifts = None if rota is None else read_rota(rota, directory, layout, dearest)
+        return cls(directory, shifts, costs, len(model.classes))
+
+    @functools.cached_property
+    def cost_matrix(self) -> np.ndarray:
+        return equal_costs(self.classes) if self.costs is None else self.costs
+
+    @property
+    def capacity(self) -> np.ndarray | None:
+        if self.rota is None:
+            return None
+        capacity = np.zeros(len(self.directory.names), int)
+        capacity[self.rota.expert] = self.rota.capacity
+        return capacity
+
+    @property
+    def on_duty(self) -> np.ndarray:
+        capacity = self.capacity
+        return np.ones(len(self.directory.names), bool) if capacity is None else capacity > 0
+
+    @property
+    def has_prices(self) -> bool:
+        return self.rota is not None and not np.isnan(self.rota.cost).all()
+
+    def fees(self, fee: float, surcharge: float = 0.0) -> np.ndarray:
+        """[expert]: the rota's cost or else `fee`, and `surcharge` on top."""
+        for flag, value in {"fee": fee, "surcharge": surcharge}.items():
+            require(
+                0 <= value < math.inf,
+                f"--{flag} is a price of 0 or more in units of one error, such as 0.02, not {value}.",
+            )
+        fees = np.full(len(self.directory.names), float(fee))
+        if self.rota is not None:
+            fees[self.rota.expert] = np.nan_to_num(self.rota.cost, nan=fee)
+        return fees + surcharge
+
+
+def read_queue(
+    model: Model, cases: Source | None, sources: InputSources, layout: Layout
+) -> tuple[CaseTable, Inputs]:
+    sources = model.completed(sources)
+    columns = [*(covariate.name for covariate in model.preprocessor.covariates), *sources.columns]
+    if cases is not None:
+        table = read_cases(cases, layout, columns, sources.images is not None)
+        return table, sources.read(layout, model.classes, table.table)
+    require(not columns, f"The model needs the column {some(columns)} as a covariate or input: give --cases.")
+    inputs = sources.read(layout, model.classes)
+    table = read_cases(inputs.case_table(), layout)
+    return table, inputs.joined(table.table.ids)
+
+
+def require_budget(budget: float) -> None:
+    require(0 <= budget <= 1, f"--budget is a share of the cases from 0 to 1, such as 0.2, not {budget}.")
+
+
+def candidates(
+    is_open: np.ndarray, on_duty: np.ndarray, allowed: Pairs | None, has_rota: bool
+) -> Iterator[Pairs]:
+    """The pairs of an open case and a reviewer on duty, a part at a time."""
+    rows, experts = np.flatnonzero(is_open), np.flatnonzero(on_duty)
+    if allowed:
+        is_kept = is_open[allowed[0]] & on_duty[allowed[1]]
+        allowed = allowed[0][is_kept], allowed[1][is_kept]
+    count = len(allowed[0]) if allowed else len(rows) * len(experts)
+    if has_rota:
+        what = "pairs of a case and a reviewer under a rota"
+        within_limit(count, what, "This routing", "Give --available, or split it.")
+    if allowed:
+        yield allowed
+        return
+    for part in np.array_split(rows, 1 + count // _PAIRS_AT_ONCE):
+        yield np.repeat(part, len(experts)), np.tile(experts, len(part))
+
+
+def warn_of_newcomers(names: Sequence[str] | np.ndarray, remark: str = "") -> None:
+    if len(names):
+        warn(f"No history for {some(names)}: their figures are the population's prior.{remark}")

@@ -1,0 +1,147 @@
+"""The ways in which an evaluation could mislead, and what it says of the queue that will run."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import l2d_jax
+from l2d_jax.routing.promise import error_bound, settings_passed
+from tests.team.world import CLASSES, TODAY, make_world
+
+FULL = make_world(2, answered=1)
+CROWD = make_world(8, skill=dict.fromkeys("abc", (0.7,) * 3), answered=1)
+COSTS = pd.DataFrame({"label": "cat", "decision": ["dog", "émeu"], "cost": 6})
+ROTA = pd.DataFrame({"expert": ["a", "b"], "capacity": [40, 600], "cost": [0.01, None]})
+
+
+def evaluate(model, world=FULL, **flags):
+    tables = {"cases": world.cases, "reviews": world.reviews, "probabilities": world.probabilities}
+    return l2d_jax.evaluate(model, **tables | flags)
+
+
+def handed_over(model, world=FULL, **flags):
+    routes = l2d_jax.route(model, probabilities=world.probabilities, **flags)
+    return routes.merge(world.reviews, how="left")["answer"].fillna(routes["prediction"]), routes
+
+
+def voted(world):
+    vote = world.reviews.groupby("case")["answer"].agg(lambda answers: answers.value_counts().idxmax())
+    return world.cases.assign(label=vote.to_numpy())
+
+
+def is_circular(warnings):
+    return any("circular" in warning for warning in warnings)
+
+
+def test_labels_from_the_reviewers_vote_are_called_circular_by_every_command(warnings):
+    cases, given = voted(CROWD), {"probabilities": CROWD.probabilities}
+    model = l2d_jax.fit(cases, CROWD.reviews, **given)
+    assert is_circular(warnings) and is_circular(l2d_jax.check(cases, CROWD.reviews)["warnings"])
+    today = make_world(9, skill=dict.fromkeys("abc", (0.7,) * 3), answered=1)
+    flattered, honest = evaluate(model, today, cases=voted(today)), evaluate(model, today)
+    assert is_circular(flattered["warnings"]) and "--against_others" in flattered["warnings"][0]
+    assert "Do not rely" in flattered["findings"][0] and honest["warnings"] == []
+    others = evaluate(model, today, cases=voted(today), against_others=True)
+    gains = [found["gain_over"]["model"]["value"] for found in (others, honest, flattered)]
+    assert others["reference"] == "others" and max(gains[:2]) < gains[2] - 0.05
+
+
+def test_labels_from_one_reviewer_are_circular_and_independent_ones_are_not():
+    copied = CROWD.cases.assign(label=CROWD.reviews.query("expert == 'b'")["answer"].to_numpy())
+    [warning] = l2d_jax.check(copied, CROWD.reviews)["warnings"]
+    assert "circular" in warning and "'b'" in warning
+    for seed in range(20):
+        skill = {
+            name: (np.random.default_rng(seed).uniform(0.6, 0.95),) * 3 for name in "abcde"[: 2 + seed % 4]
+        }
+        world = make_world(seed, 300, skill)
+        assert not is_circular(l2d_jax.check(world.cases, world.reviews)["warnings"]), seed
+
+
+def test_a_log_of_only_doubtful_cases_still_gives_the_whole_queues_accuracy(model):
+    doubtful = FULL.cases["case"][FULL.posterior.max(axis=1) < 0.6]
+    reviews = FULL.reviews[FULL.reviews["case"].isin(doubtful)]
+    evaluation = evaluate(model, reviews=reviews)
+    decided, _ = handed_over(model, available=reviews[["case", "expert"]])
+    accuracy = {name: estimate["value"] for name, estimate in evaluation["accuracy"].items()}
+    assert accuracy["whole_queue"] == pytest.approx((decided == FULL.cases["label"]).mean())
+    assert accuracy["whole_queue"] > accuracy["team"] + 0.03 and evaluation["cases"] == len(doubtful)
+    assert any(f"{accuracy['whole_queue']:.1%}" in sentence for sentence in evaluation["findings"])
+
+
+def test_the_best_past_reviewer_is_named_as_the_rival_where_that_is_all_there_is_to_it():
+    skill = {"a": (0.6,) * 3, "star": (0.85,) * 3, "c": (0.6,) * 3}
+    past, today = (make_world(seed, skill=skill, answered=1) for seed in (10, 11))
+    model = l2d_jax.fit(past.cases, past.reviews, probabilities=past.probabilities)
+    evaluation, (_, routes) = evaluate(model, today), handed_over(model, today)
+    star = today.reviews.query("expert == 'star'")["answer"].to_numpy()
+    by_rule = routes["prediction"].where(routes["p_model"] > model.best_reviewer_cut, star)
+    accuracy = {name: estimate["value"] for name, estimate in evaluation["accuracy"].items()}
+    assert accuracy["threshold_best_reviewer"] == pytest.approx((by_rule == today.cases["label"]).mean())
+    assert evaluation["best_rival"] == "threshold_best_reviewer"
+    assert any("best past reviewer, which may be all" in sentence for sentence in evaluation["findings"])
+    parts = {name: part["value"] for name, part in evaluation["gain_from"].items()}
+    assert sum(parts.values()) == pytest.approx(accuracy["team"] - accuracy["classifier_as_given"])
+    assert max(parts, key=parts.get) == "choice_of_reviewer"
+
+
+def test_the_queue_is_scored_as_route_and_decide_would_run_it(model, tmp_path):
+    flags = {"costs": COSTS, "fee": 0.04}
+    evaluation = evaluate(model, rota=ROTA, **flags)
+    by_route, routes = handed_over(model, rota=ROTA, **flags)
+    shown = FULL.reviews[:0]
+    for _ in range(3):
+        left = ROTA.assign(capacity=ROTA["capacity"] - [(shown["expert"] == name).sum() for name in "ab"])
+        decisions = l2d_jax.decide(model, None, shown, probabilities=FULL.probabilities, rota=left, **flags)
+        shown = pd.concat([shown, decisions[["case", "expert"]].dropna().merge(FULL.reviews)])
+    label = FULL.cases["label"]
+    runs = {
+        "route": (by_route, routes["expert"].dropna()),
+        "decide": (decisions["decision"], shown["expert"]),
+    }
+    for command, (decided, asked) in runs.items():
+        policy = evaluation["queue"]["policies"][command]
+        cost = ((decided != label) * np.where(label == "cat", 6, 1)).mean()
+        assert (policy["cost"]["value"], policy["reviews"]) == pytest.approx((cost, len(asked) / 600))
+        assert policy["total"]["value"] == pytest.approx(cost + asked.map({"a": 0.01, "b": 0.04}).sum() / 600)
+        for name in CLASSES:
+            expected = (label[decided == name] == name).mean(), (decided[label == name] == name).mean()
+            assert tuple(policy["classes"][name].values()) == pytest.approx(expected)
+    l2d_jax.write_report(evaluation, tmp_path)
+    page = (tmp_path / "report.html").read_text()
+    assert page.index("In every 100 cases") < page.index("What more reviews buy")
+
+
+@pytest.mark.parametrize("rota", [None, ROTA.assign(capacity=600)])
+def test_the_setting_of_a_promise_gives_the_figures_promised(model, rota):
+    evaluation = evaluate(model, target_error=0.32, rota=rota)
+    point = evaluation["promise"]["route"]
+    decided, routes = handed_over(model, rota=rota, **point["setting"])
+    assert (point["error"], point["reviews"]) == pytest.approx(
+        ((decided != FULL.cases["label"]).mean(), routes["expert"].notna().mean())
+    )
+    assert point["error"] < point["error_bound"] <= 0.32
+    assert 0 < point["reviews"] < evaluation["cost_curve"]["route"][0]["reviews"]
+
+
+def test_a_target_out_of_reach_is_plainly_not_promised(model):
+    evaluation = evaluate(model, TODAY, target_error=0.02)
+    assert evaluation["promise"]["route"] is evaluation["promise"]["decide"] is None
+    assert sum("this log cannot promise" in sentence for sentence in evaluation["findings"]) == 2
+
+
+def test_the_bound_is_that_of_clopper_and_pearson_and_counts_a_group_once():
+    assert error_bound(np.zeros(100), np.arange(100)) == pytest.approx(1 - 0.05 ** (1 / 100))
+    assert error_bound(np.zeros(100), np.arange(100) // 4) == pytest.approx(1 - 0.05 ** (1 / 25))
+
+
+def test_over_many_logs_a_promise_is_broken_in_at_most_one_in_twenty():
+    """The true error rises past the target along the settings, with many only just above it."""
+    random, truth = np.random.default_rng(0), np.append(np.linspace(0.02, 0.1, 10), np.full(20, 0.101))
+    passed = np.array(
+        [
+            settings_passed((error_bound(random.random(400) < rate, np.arange(400)) for rate in truth), 0.1)
+            for _ in range(1000)
+        ]
+    )
+    assert (passed > 10).mean() <= 0.05 and (passed > 0).mean() > 0.99 and passed.mean() > 5
