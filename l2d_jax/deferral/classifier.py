@@ -8,6 +8,7 @@ import numpy as np
 import scipy  # which loads `special` on first use: routing never needs it
 
 from l2d_jax.core.cases import Array, Cases
+from l2d_jax.deferral.pair_grid import PairGrid
 from l2d_jax.embedding.kernel import KernelBasis
 from l2d_jax.embedding.model import Standardiser
 from l2d_jax.embedding.ridge import Correction, assign_folds, fit_correction, fit_temperature
@@ -194,5 +195,6 @@ def _log_softmax(logits: np.ndarray) -> np.ndarray:
 def _with_kernel_features(kernel: KernelBasis, features: np.ndarray) -> np.ndarray:
     """The features, and smooth functions of them. Those span much of the linear part, so it counts less."""
     linear = features * (0.3 / features.shape[1] ** 0.5)
-    smooth = np.asarray(jax.jit(KernelBasis.__call__)(kernel, features))[:, 0]
+    on_device, functions = jax.device_put(kernel), jax.jit(KernelBasis.__call__)
+    smooth = PairGrid(np.arange(len(features)), 1).map(lambda rows: functions(on_device, features[rows]))
     return np.hstack([linear, smooth / np.sqrt(kernel.variance.sum() + 1e-6)])

@@ -14,6 +14,7 @@ from l2d_jax.deferral.bayes import BayesScorer
 from l2d_jax.deferral.pair_grid import PairGrid
 from l2d_jax.expertise.answers import AnswerModel, Answers
 
+ROUNDING = 1e-6  # of the dearest error: a margin below it is none
 _SHORTLIST = 4  # the classes over which several answers are looked ahead
 _DEPTH = {2: 4, 3: 3, 4: 2}  # answers looked ahead, by the length of that list
 _CELLS_AT_ONCE = 2**20  # answers times classes
@@ -98,16 +99,19 @@ def _worth(
     }
     # A reviewer who adds nothing to those who would follow gets no credit for their answers. Under a rota,
     # such a one would otherwise be asked whenever those are busy.
-    to_beat = (at_depth[depth - 1] - fees).max(axis=1, keepdims=True) - 1e-6 * costs.max()
+    rounding = ROUNDING * costs.max()
+    to_beat = (at_depth[depth - 1] - fees).max(axis=1, keepdims=True) - rounding
     worth = jnp.where(at_depth[depth] - fees >= to_beat, at_depth[depth], at_depth[1])
-    if classes == len(listed):
-        return worth
-    # An answer that is not on the list can only be taken as it stands, in place of the present decision.
     skill = jax.nn.sigmoid(logits)
-    mistaken = (
-        wrong.chance(rows[:, None], decision[:, None], jnp.arange(classes)) * probs[rows, decision, None]
-    )
-    harm = (mistaken * (costs[decision] - costs[decision, decision, None]))[:, None]
-    saving = (probs * at_stake)[:, None] * skill - harm * (1 - skill[rows, :, decision, None])
-    is_listed = (jnp.arange(classes) == listed[..., None]).any(axis=0)
-    return worth + jnp.where(is_listed[:, None], 0, jnp.maximum(saving, 0)).sum(axis=2)
+    if classes > len(listed):
+        # An answer that is not on the list can only be taken as it stands, in place of the present decision.
+        mistaken = wrong.chance(rows[:, None], decision[:, None], jnp.arange(classes))
+        harm = mistaken * probs[rows, decision, None] * (costs[decision] - costs[decision, decision, None])
+        saving = (probs * at_stake)[:, None] * skill - harm[:, None] * (1 - skill[rows, :, decision, None])
+        is_listed = (jnp.arange(classes) == listed[..., None]).any(axis=0)
+        worth += jnp.where(is_listed[:, None], 0, jnp.maximum(saving, 0)).sum(axis=2)
+    # Where two would both be asked, either may go first. The more accurate does, and rounding has no say.
+    best = (worth - fees).max(axis=1, keepdims=True)
+    is_tied = worth - fees >= best - rounding
+    accuracy = jnp.where(is_tied, (probs[:, None] * skill).sum(axis=2), 0)
+    return worth - 2 * rounding * (is_tied & (accuracy < accuracy.max(axis=1, keepdims=True)))

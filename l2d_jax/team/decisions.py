@@ -9,7 +9,7 @@ import pandas as pd
 
 from l2d_jax.core.cases import Cases
 from l2d_jax.core.reviews import Reviews
-from l2d_jax.deferral.decisions import Posterior, posterior, worth
+from l2d_jax.deferral.decisions import ROUNDING, Posterior, posterior, worth
 from l2d_jax.io.layout import Layout
 from l2d_jax.io.review_table import read_reviews
 from l2d_jax.io.sheets import Source
@@ -19,8 +19,6 @@ from l2d_jax.team.inputs import InputSources
 from l2d_jax.team.model import Model
 from l2d_jax.team.queue import DECIDE_FEE, Pairs, Terms, candidates, read_queue, warn_of_newcomers
 from l2d_jax.team.storage import as_model
-
-_ROUNDING = 1e-6  # of the dearest error: a margin below it is none
 
 
 class Questions(NamedTuple):
@@ -66,7 +64,7 @@ class Standing(NamedTuple):
         case, expert, fee = case[may_pay], self.model.numbered(expert[may_pay]), fee[may_pay]
         scorer = self.model.answer_scorer("decide")
         margin[may_pay] = worth(scorer, self.cases, self.known, self.costs, case, expert, fee) - fee
-        return np.where(margin > _ROUNDING * self.costs.max(), margin, 0)
+        return np.where(margin > ROUNDING * self.costs.max(), margin, 0)
 
     def questions(
         self, fees: np.ndarray, on_duty: np.ndarray, allowed: Pairs | None, has_rota: bool

@@ -46,7 +46,8 @@ class Preprocessor:
         )
         label = table.find(log.cases.layout.label_column)
         require(
-            label not in map(table.find, [*covariates, *inputs.feature_columns, inputs.text_column or ""]),
+            label is None
+            or label not in map(table.find, [*covariates, *inputs.feature_columns, inputs.text_column or ""]),
             "The label cannot be a covariate or an input: new cases have none.",
         )
         return cls(

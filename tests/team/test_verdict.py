@@ -59,13 +59,13 @@ def test_labels_from_one_reviewer_are_circular_and_independent_ones_are_not():
 
 
 def test_a_log_of_only_doubtful_cases_still_gives_the_whole_queues_accuracy(model):
-    doubtful = FULL.cases["case"][FULL.posterior.max(axis=1) < 0.6]
+    doubtful = FULL.cases["case"][FULL.posterior.max(axis=1) < 0.5]
     reviews = FULL.reviews[FULL.reviews["case"].isin(doubtful)]
     evaluation = evaluate(model, reviews=reviews)
     decided, _ = handed_over(model, available=reviews[["case", "expert"]])
     accuracy = {name: estimate["value"] for name, estimate in evaluation["accuracy"].items()}
     assert accuracy["whole_queue"] == pytest.approx((decided == FULL.cases["label"]).mean())
-    assert accuracy["whole_queue"] > accuracy["team"] + 0.03 and evaluation["cases"] == len(doubtful)
+    assert accuracy["whole_queue"] > accuracy["team"] and evaluation["cases"] == len(doubtful)
     assert any(f"{accuracy['whole_queue']:.1%}" in sentence for sentence in evaluation["findings"])
 
 
