@@ -1,6 +1,7 @@
 """The report of the limited-expert study: the paper's Table 1 and Figure 2."""
 
 import functools
+import re
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
@@ -273,6 +274,11 @@ def _accuracy_plot(rows: pd.DataFrame, budgets: list[int]) -> Plot:
     return plot_of("Team accuracy against the label budget", note, panels)
 
 
+def _in_plain_words(label: str) -> str:
+    """For a legend, which a paper's reader sees without the columns of results.csv."""
+    return re.sub(r" selection=(\w+)", r" on \1 cases", label)
+
+
 def _draw(runs: pd.DataFrame, budgets: list[int], style: dict[str, dict[str, Any]], axes: Axes) -> None:
     is_complete = runs["predictor"] == COMPLETE
     for name, series in runs[~is_complete].groupby("predictor_name", sort=False):
@@ -281,6 +287,7 @@ def _draw(runs: pd.DataFrame, budgets: list[int], style: dict[str, dict[str, Any
         )
         if name in style and series["predictor"].iloc[0] == CONSTANT:  # it may be of another kind
             look = look | {"label": f"{name}, {series['artificial'].iloc[0]}"}
+        look = look | {"label": _in_plain_words(look["label"])}
         by_budget = (100 * series["system_accuracy"].astype(float)).groupby(series["budget"])
         mean, deviation = by_budget.mean(), by_budget.std().fillna(0)
         axes.plot(list(mean.index), mean, **look)

@@ -11,17 +11,18 @@ ABOUT = {"config": {"data_dir": "<script>"}, "versions": {}, "hardware": {}}
 RUNS = [("embedding_fixmatch", "hard", "softmax", 0.81), ("complete", None, "softmax", 0.9)]
 
 
-def report(dataset="cifar100", target="strength", expert="H60", runs=RUNS):
+def report(dataset="cifar100", target="strength", expert="H60", runs=RUNS, selections=("random",)):
     rows = pd.DataFrame(
         {"expert": expert, "labels_per_class": kind and 6, "seed": seed, "target": target, "method": method}
         | {
             "predictor": predictor,
             "artificial": kind,
-            "selection": "random",
+            "selection": selection,
             "f05": accuracy + (seed - 0.5) / 50,
         }
         | {"system_accuracy": accuracy, "classifier_accuracy": 0.75, "expert_accuracy": 0.68}
         for seed in range(3)
+        for selection in selections
         for predictor, kind, method, accuracy in runs
     )
     return limited_report(rows.convert_dtypes(), Subject(dataset))
@@ -71,6 +72,12 @@ def test_the_page_is_self_contained_and_text_stays_text():
     assert [source[:18] for source in re.findall(r'(?:src|href)="([^"]*)', page)] == ["data:image/svg+xml"]
     assert "<script>" not in page and "<i>" not in page and "&lt;i&gt;" in page
     assert r"| \<i>\|" in as_markdown(hostile)
+
+
+def test_the_legend_says_in_words_how_the_cases_were_chosen():
+    [plot] = report(selections=("random", "suggested")).plots
+    labels = [text.get_text() for text in plot.figure.legends[0].get_texts()]
+    assert labels[:2] == ["embedding_fixmatch on random cases", "embedding_fixmatch on suggested cases"]
 
 
 def test_latex_is_escaped():
