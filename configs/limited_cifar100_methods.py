@@ -2,7 +2,7 @@
 
   l2d run --config=limited_cifar100_methods --config.data_dir=DIR --workdir=runs/limited_cifar100_methods
 
-docs/methods.md has the results.
+docs/limited.md has the results.
 """
 
 from ml_collections import ConfigDict

@@ -2,7 +2,7 @@
 
   l2d run --config=population_blood_scratch --config.data_dir=DIR --workdir=runs/scratch
 
-docs/full-size.md has the results.
+docs/backbones.md has the results.
 """
 
 from ml_collections import ConfigDict

@@ -2,7 +2,8 @@
 
   l2d run --config=population_imagenet16h --config.data_dir=DIR --workdir=runs/population_imagenet16h
 
-The protocol is ours, not the paper's. docs/population.md describes it and the files, and has the results.
+The protocol is ours, not the paper's. docs/population.md describes it and has the results.
+docs/data.md lists the files.
 """
 
 from ml_collections import ConfigDict
