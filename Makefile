@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PYTEST := $(BIN)/python -m pytest -n 2 --dist loadfile --no-loadscope-reorder
 
-.PHONY: quickstart test test-slow test-all lint benchmark accelerator-check
+.PHONY: quickstart test test-slow test-all lint docs benchmark accelerator-check
 
 quickstart: $(VENV)/.installed
 	$(BIN)/l2d run --config=quickstart --workdir=runs/quickstart
@@ -22,6 +22,9 @@ lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+docs: $(VENV)/.installed-dev
+	$(BIN)/mkdocs build --strict
 
 benchmark: $(VENV)/.installed-benchmark
 	$(BIN)/python -m benchmarks.throughput
