@@ -1,0 +1,199 @@
+"""Every ```sh and ```python block of the README and the manual. docs/development.md says how each is tested.
+
+A page's blocks go in order, in a fresh folder with a copy of examples/. A new page needs no registration,
+and a kind of command that `Shell` does not know fails its page.
+"""
+
+import contextlib
+import importlib
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import tomllib
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from l2d_jax.cli import study
+from l2d_jax.cli.commands import COMMANDS
+from l2d_jax.cli.main import main
+from l2d_jax.cli.names import built_in_configs
+from tests.samples import ROOT, write_cifar100, write_imagenet16h, write_medmnist, write_nih
+
+PAGES = {page.name: page for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]}
+FENCE = re.compile(r"^ *```(\w*)\n(.*?)^ *```", re.DOTALL | re.MULTILINE)
+# The commands that another test runs, and its file. They are not run a second time here.
+RUN_ELSEWHERE = {
+    "l2d run --config=quickstart --workdir=runs/quickstart": "tests/cli/test_main.py",
+    "l2d run --config=examples/extend.py --config.method.gate.width=16,32 --config.tune=method.gate.width "
+    "--workdir=runs/extend": "tests/test_extending.py",
+    "python examples/ifd_flax.py": "tests/core/test_examples.py",
+}
+
+
+def commands_in(script):
+    lines = script.replace("\\\n", " ").splitlines()
+    return [words for line in lines if (words := shlex.split(line, comments=True))]
+
+
+def code_on(page):
+    return [block for block in FENCE.findall(PAGES[page].read_text()) if block[0] in ("sh", "python")]
+
+
+def commands_on(page):
+    return [words for language, text in code_on(page) if language == "sh" for words in commands_in(text)]
+
+
+class Shell:
+    """Runs a command in this process if it is cheap, and otherwise checks as much of it as is cheap."""
+
+    def __init__(self, stand_ins, runs_every_study):
+        self.stand_ins, self.runs_every_study = stand_ins, runs_every_study
+
+    def run(self, words):
+        match words:
+            case ["cd", folder]:
+                os.chdir(folder)
+            case ["l2d", "run", *flags] if shlex.join(words) in RUN_ELSEWHERE or self.is_costly(flags):
+                self.dry_run(flags)
+            case ["l2d", *arguments]:
+                main(arguments)
+            case ["sbatch", *launch] | [*launch] if launch[0].startswith("launch/"):
+                script, config, workdir, *flags = launch
+                subprocess.run(["bash", "-n", ROOT / script], check=True)
+                self.dry_run([f"--config={config}", f"--workdir={workdir}", *flags])
+            case ["make", *arguments]:
+                subprocess.run(["make", "-n", *arguments], cwd=ROOT, check=True, stdout=subprocess.DEVNULL)
+            case ["python", "-m", module, *arguments] if module.startswith("benchmarks."):
+                check_benchmark(module, arguments)
+            case ["python", script] if shlex.join(words) in RUN_ELSEWHERE:
+                assert Path(script).is_file()
+            case ["pip", "install", target]:
+                check_installation(target)
+            case ["python3", "-m", "venv", ".venv"] | ["source", ".venv/bin/activate"]:
+                pass  # nothing of ours takes part in these
+            case _:
+                pytest.fail(f"Shell.run has no way to test: {shlex.join(words)}")
+
+    def is_costly(self, flags):
+        """Every built-in config but the quickstart needs a download, or takes minutes."""
+        is_long = any(f"--config={name}" in flags for name in built_in_configs() if name != "quickstart")
+        return is_long and not self.runs_every_study
+
+    def dry_run(self, flags):
+        """With stand-ins for the published data sets, so that nothing is downloaded."""
+        is_dry = [] if "--dry_run" in flags else ["--dry_run"]
+        main(["run", *flags, *is_dry, f"--config.data_dir={self.stand_ins}"])
+
+
+def check_benchmark(module, arguments):
+    source = (ROOT / module.replace(".", "/")).with_suffix(".py").read_text()
+    try:
+        assert callable(importlib.import_module(module).main)
+    except ModuleNotFoundError as error:
+        if error.name != "torch":  # which only the benchmark extra installs
+            raise
+    flags = [argument for argument in arguments if argument.startswith("--")]
+    defined = re.findall(r'flags\.DEFINE_\w+\("(\w+)"', source)
+    assert all(re.match(r"--(?:no)?(\w+)", flag)[1] in defined for flag in flags)
+    assert len(arguments) - len(flags) == len(set(re.findall(r"sys\.argv\[\d]", source)))
+
+
+def check_installation(target):
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    assert target in [".", *(f".[{extra}]" for extra in project["optional-dependencies"])]
+
+
+@pytest.fixture(scope="module")
+def stand_ins(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("data")
+    write_cifar100(folder, train=1200), write_imagenet16h(folder), write_nih(folder)
+    write_medmnist(folder / "bloodmnist.npz", 8, per_class=(800, 10, 20))  # the largest context
+    return folder
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if code_on(page)])
+def test_the_commands_of_a_page(page, stand_ins, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(ROOT / "examples", "examples")
+    shutil.copy(stand_ins / "nih/nih_labels.csv", tmp_path)
+    shell = Shell(stand_ins, runs_every_study=page.startswith("tutorial"))
+    names = {"__name__": __name__}
+    for language, text in code_on(page):
+        if language == "sh":
+            for words in commands_in(text):
+                shell.run(words)
+        elif named := re.match(r"# (\w+\.py)\n", text):
+            Path(named[1]).write_text(text)
+        else:
+            with contextlib.chdir(tmp_path):
+                exec(text, names)
+    if page in OUTCOMES:
+        OUTCOMES[page](tmp_path / "runs", capsys.readouterr().out)
+
+
+def routes_keep_to_the_rota(runs, printed):
+    assert "Deferring helps" in printed
+    loads = pd.read_csv(runs / "routes.csv")["expert"].value_counts()
+    capacity = pd.read_csv(ROOT / "examples/rota.csv", index_col=0)["capacity"]
+    assert loads.sum() and (loads <= capacity[loads.index]).all()
+
+
+def a_new_reviewer_goes_from_suggestions_to_routes(runs, printed):
+    first, second, routes = (pd.read_csv(runs / f"{name}.csv") for name in ("ask", "ask_next", "routes"))
+    assert (len(first), len(second)) == (30, 15)
+    assert not second["case"].isin(pd.read_csv(ROOT / "examples/new_reviews.csv")["case"]).any()
+    assert (routes["expert"] == "reviewer_d").any() and "note" not in routes
+
+
+def the_new_loss_beats_the_classifier(runs, printed):
+    rows = pd.read_csv(runs / "focal/results.csv").query("method == 'focal' and predictor == 'complete'")
+    means = rows.groupby("method.focal.gamma")[["system_accuracy", "classifier_accuracy", "coverage"]].mean()
+    assert list(means.index) == [0, 2] and means["coverage"].nunique() == 2
+    assert (means["system_accuracy"] > means["classifier_accuracy"] + 0.01).all()
+
+
+def the_tutorial_gives_what_it_promises(runs, printed):
+    for title in ("softmax method.softmax.alpha=0.5", "softmax method.softmax.alpha=1.0", "smoothed"):
+        assert f"Team accuracy with {title}\n" in printed
+    assert "Real answers used" in printed and list((runs / "paper/figures").glob("*.pdf"))
+    assert set(pd.read_csv(runs / "own/results.csv")["expert"]) == {"reviewer_a"}
+    rows = pd.read_csv(runs / "smoothed/results.csv").query("predictor == 'complete'")
+    assert (rows["system_accuracy"] > rows["classifier_accuracy"] + 0.01).all()
+
+
+# What some pages promise, beyond that their commands succeed.
+OUTCOMES = {
+    "README.md": routes_keep_to_the_rota,
+    "your-data.md": routes_keep_to_the_rota,
+    "new-reviewer.md": a_new_reviewer_goes_from_suggestions_to_routes,
+    "new-loss.md": the_new_loss_beats_the_classifier,
+    "tutorial-study.md": the_tutorial_gives_what_it_promises,
+}
+
+
+def test_the_tables_of_this_file_name_only_what_exists():
+    documented = {shlex.join(words) for page in PAGES for words in commands_on(page)}
+    assert set(RUN_ELSEWHERE) <= documented and all(commands_on(page) for page in OUTCOMES)
+    assert all((ROOT / file).is_file() for file in RUN_ELSEWHERE.values())
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_commands_outside_sh_blocks_name_real_flags(page):
+    """Those in a sentence or a synopsis have placeholders, and so cannot run."""
+    text = PAGES[page].read_text()
+    blocks = FENCE.findall(text)
+    assert {language for language, _ in blocks} <= {"sh", "python", "pycon", "json", "csv", "text"}
+    synopses = [line for language, lines in blocks if language == "text" for line in lines.splitlines()]
+    known = {"run": study.FLAGS} | {name: about.flags | about.layout for name, about in COMMANDS.items()}
+    for mention in [*re.findall(r"`([^`]+)`", FENCE.sub("", text)), *synopses]:
+        if named := re.match(r"l2d ([a-z]+)\b", mention):
+            assert set(re.findall(r"--(\w+)", mention)) <= {*known[named[1]], "help"}, mention
+
+
+def test_an_unknown_command_fails():
+    with pytest.raises(pytest.fail.Exception, match="no way to test: cat rota"):
+        Shell(None, False).run(["cat", "rota.csv"])
