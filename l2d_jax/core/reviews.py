@@ -56,6 +56,9 @@ class Reviews(Replaceable):
         """Each review's number among those of its expert."""
         return _earlier_equals(self.expert)
 
+    def first_of_each_case(self, count: int) -> "Reviews":
+        return self.at(_earlier_equals(self.case) < count)
+
     def repeats(self) -> np.ndarray:
         """For each review, how many before it gave the same answer to the same case."""
         return _earlier_equals(self.case.astype(int) * (self.answer.max(initial=0) + 1) + self.answer)

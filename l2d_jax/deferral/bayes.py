@@ -27,9 +27,10 @@ from l2d_jax.expertise.skill import (
     p_expert,
     skill_logits,
 )
+from l2d_jax.randomness import generator
 from l2d_jax.training.task import Tree, take
 
-_MOST_REVIEWS = 40_000  # to fit the answer model on: more would barely move it
+_MOST_REVIEWS, _MOST_A_CASE = 60_000, 8  # to fit the answer model on: more would barely move it
 
 
 @struct.dataclass
@@ -96,6 +97,10 @@ class BayesScorer:
         return np.minimum(expert, len(self.experts.speciality)).astype(np.int32)
 
     def with_answer_model(self, cases: Cases, reviews: Reviews) -> "BayesScorer":
+        # Many answers to a few cases would show little of which classes are confused.
+        reviews = reviews.at(generator("answers of a case").permutation(len(reviews))).first_of_each_case(
+            _MOST_A_CASE
+        )
         kept = sample_of_cases(reviews, _MOST_REVIEWS, np.zeros(len(cases.labels), bool))
         cases, reviews = cases.at(kept), reviews.of_cases(kept).sorted()
 

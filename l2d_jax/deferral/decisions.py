@@ -97,11 +97,13 @@ def _worth(
         ).T
         for answers_ahead in {1, depth - 1, depth}
     }
-    # A reviewer who adds nothing to those who would follow gets no credit for their answers. Under a rota,
-    # such a one would otherwise be asked whenever those are busy.
-    rounding = ROUNDING * costs.max()
-    to_beat = (at_depth[depth - 1] - fees).max(axis=1, keepdims=True) - rounding
-    worth = jnp.where(at_depth[depth] - fees >= to_beat, at_depth[depth], at_depth[1])
+    rounding, margins = ROUNDING * costs.max(), {ahead: value - fees for ahead, value in at_depth.items()}
+    best = {ahead: margin.max(axis=1, keepdims=True) - rounding for ahead, margin in margins.items()}
+    # Where one answer pays by itself, the best such one leads: plans that begin with cheap and weak answers
+    # lean too hard on their independence. Elsewhere a reviewer must add to those who would follow, or under
+    # a rota a useless one would be asked whenever those are busy.
+    may_lead = jnp.where(best[1] > 0, margins[1] >= best[1], margins[depth] >= best[depth - 1])
+    worth = jnp.where(may_lead, at_depth[depth], at_depth[1])
     skill = jax.nn.sigmoid(logits)
     if classes > len(listed):
         # An answer that is not on the list can only be taken as it stands, in place of the present decision.
@@ -111,7 +113,6 @@ def _worth(
         is_listed = (jnp.arange(classes) == listed[..., None]).any(axis=0)
         worth += jnp.where(is_listed[:, None], 0, jnp.maximum(saving, 0)).sum(axis=2)
     # Where two would both be asked, either may go first. The more accurate does, and rounding has no say.
-    best = (worth - fees).max(axis=1, keepdims=True)
-    is_tied = worth - fees >= best - rounding
+    is_tied = worth - fees >= (worth - fees).max(axis=1, keepdims=True) - rounding
     accuracy = jnp.where(is_tied, (probs[:, None] * skill).sum(axis=2), 0)
     return worth - 2 * rounding * (is_tied & (accuracy < accuracy.max(axis=1, keepdims=True)))

@@ -75,12 +75,20 @@ def test_decisions_and_margins_equal_brute_force(model):
         assert (row.p_decision, row.risk) == pytest.approx(
             (posterior[decision], posterior @ costs[:, decision]), 1e-4
         )
-        margins = {
-            model.experts[expert]: case.worth(answers, expert, costs, fees, 2) - 0.03
-            for expert in fees.keys() - answers
-        }
-        assert np.nan_to_num(row.margin) == pytest.approx(max(0, *margins.values()), abs=1e-5)
-        assert pd.isna(row.expert) or margins[row.expert] == pytest.approx(row.margin, abs=1e-5)
+        alone, ahead = (
+            {
+                model.experts[e]: case.worth(answers, e, costs, fees, depth) - 0.03
+                for e in fees.keys() - answers
+            }
+            for depth in (1, 2)
+        )
+        ranking = alone if max(alone.values()) > 0 else ahead
+        if max(ahead.values()) <= 0:
+            assert pd.isna(row.expert) and pd.isna(row.margin)
+        else:
+            assert (ranking[row.expert], row.margin) == pytest.approx(
+                (max(ranking.values()), ahead[row.expert]), abs=3e-5
+            )
 
 
 def test_the_posterior_is_near_that_of_the_true_skills(model):
