@@ -24,9 +24,13 @@ validation:
 nav:
   - Home: index.md
   - Tutorials:
+      - Your first review queue: tutorial-queue.md
       - Your first study: tutorial-study.md
   - How-to:
       - Your own data: your-data.md
+      - Costs, second opinions and missing labels: decisions.md
+      - Evaluating a queue: evaluating.md
+      - Running a queue for months: service.md
       - A new reviewer: new-reviewer.md
       - Running a study: running.md
       - Studies on your own data: own-studies.md
@@ -38,6 +42,7 @@ nav:
       - Developing the library: development.md
   - Reference:
       - Your files: files.md
+      - Output columns and keys: outputs.md
       - Deferral methods: methods.md
       - Settings and result columns: settings.md
       - Data and encoders: data.md
@@ -45,6 +50,7 @@ nav:
       - API: api.md
       - Glossary: glossary.md
   - Results:
+      - Real reviewers: real-reviewers.md
       - Which claims reproduce: reproduction.md
       - Limited expert predictions: limited.md
       - Fewer labels: few-labels.md

@@ -1,6 +1,6 @@
 """The table of results on real reviewers, with its baselines: python -m benchmarks.real_reviewers DIR
 
-DIR holds a folder for each log, as docs/your-data.md lists them. A log that is missing is passed over.
+DIR holds a folder for each log, as docs/real-reviewers.md lists them. A log that is missing is passed over.
 """
 
 import logging
@@ -36,6 +36,7 @@ COLUMNS = {
     "model": "recalibrated",
     "reviewers": "reviewers",
     "confidence_threshold": "threshold",
+    "threshold_best_reviewer": "threshold, best reviewer",
     "team_random_reviewer": "assigned",
     "team": "chosen",
 }
@@ -57,7 +58,7 @@ def measure(case: Case, folder: Path) -> dict[str, str]:
     model = l2d_jax.fit(cases, reviews, covariates=case.covariates, **inputs)
     evaluation = l2d_jax.evaluate(model, cases, reviews, **inputs)
     accuracy = {key: estimate["value"] for key, estimate in evaluation["accuracy"].items() if estimate}
-    rival = max(("model", "reviewers", "confidence_threshold"), key=accuracy.__getitem__)
+    rival = evaluation["best_rival"]
     return {
         "log": case.log,
         "input": case.described,

@@ -31,6 +31,7 @@ TOPICS = {
     "ifd": "Identity-free deferral",
     "ssl": "FixMatch and CoMatch",
     "artificial": "Artificial answers",
+    "answers": "Decisions from several answers",
     "scores": "Measures and thresholds",
     "arguments": "Errors",
 }

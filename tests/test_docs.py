@@ -1,8 +1,10 @@
-"""The manual's links, and closer checks of two of its examples. test_docs_commands.py runs them all."""
+"""The manual's links, and closer checks of some of its examples. test_docs_commands.py runs them all."""
 
+import json
 import re
 import runpy
 import shutil
+from http.client import HTTPConnection
 
 import l2d_jax
 from l2d_jax.cli.main import main
@@ -37,6 +39,25 @@ def test_the_python_example(tmp_path, monkeypatch):
     exec(block("your-data.md", "python"), names := {})
     assert 0 < names["routes"]["expert"].notna().mean() <= 0.2
     assert l2d_jax.load_model("runs/model").experts == names["model"].experts
+
+
+def test_the_web_service_answers_and_refuses_on_loopback(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(ROOT / "examples", "examples")
+    model = l2d_jax.fit(
+        "examples/cases.csv", "examples/reviews.csv", probabilities="examples/probabilities.csv"
+    )
+    l2d_jax.save_model(model, "runs/model")
+    exec(block("service.md", "python") + block("service.md", "python", 2), names := {})
+    with names["server"] as server:
+        replies = []
+        for body in json.dumps({"probabilities": names["ticket"]}), '{"probabilities": [1]}', "nonsense":
+            connection = HTTPConnection("127.0.0.1", server.server_port)
+            connection.request("POST", "/", body)
+            replies.append((response := connection.getresponse(), json.load(response)))
+        server.shutdown()
+    assert [response.status for response, _ in replies] == [200, 400, 400]
+    assert replies[0][1]["prediction"] == "billing" and "takes 3" in replies[1][1]["error"]
 
 
 def test_links_lead_somewhere_and_named_configs_exist():

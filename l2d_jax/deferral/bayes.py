@@ -30,6 +30,7 @@ from l2d_jax.expertise.skill import (
 from l2d_jax.randomness import generator
 from l2d_jax.training.task import Tree, take
 
+_AMPLE_CASES = 2000  # reviewed ones, by which caution has faded out: on such logs it only loses
 _MOST_REVIEWS, _MOST_A_CASE = 60_000, 8  # to fit the answer model on: more would barely move it
 
 
@@ -44,6 +45,7 @@ class Bayes:
     def fit_reviews(
         self, cases: Cases, reviews: Reviews, experts: int, groups: np.ndarray | None, caution: float = 0.0
     ) -> "BayesScorer":
+        caution *= max(0.0, 1 - float(reviews.covers(len(cases.labels)).sum()) / _AMPLE_CASES)
         return BayesScorer(*fit_skill(cases.without_images(), reviews, experts, groups), caution=caution)
 
 
@@ -51,7 +53,7 @@ class Bayes:
 class BayesScorer:
     """Attributes:
     answers: what costs and second opinions need. A study has no use for it, and a model of format 1 lacks it.
-    caution: how many posterior deviations a skill's logit is lowered by, where a case is handed over.
+    caution: how many posterior variances a skill's logit is lowered by, where a case is handed over.
     """
 
     population: Population
@@ -74,8 +76,7 @@ class BayesScorer:
 
     def handover(self, cases: Cases, case: np.ndarray, expert: np.ndarray, costs: np.ndarray) -> np.ndarray:
         """[2, pair]: the chance that the expert is right, and the expected cost of their answer."""
-        assert self.answers is not None
-        answers, costs = jax.device_put((self.answers, costs.astype(np.float32)))
+        answers, costs = self.answers_on_device, costs.astype(np.float32)
 
         def of_block(rows: np.ndarray, experts: np.ndarray) -> Array:
             logits = self.block_logits(cases.at(rows), experts, self.caution)
@@ -136,6 +137,11 @@ class BayesScorer:
 
     def weights(self) -> Tree:
         return {"params": {"population": self.population, "experts": self.experts}}
+
+    @functools.cached_property
+    def answers_on_device(self) -> AnswerModel:
+        assert self.answers is not None
+        return jax.device_put(self.answers)
 
     @functools.cached_property
     def _on_device(self) -> tuple[Population, ExpertEffects]:

@@ -17,6 +17,7 @@ from l2d_jax.expertise.answers import AnswerModel, Answers
 ROUNDING = 1e-6  # of the dearest error: a margin below it is none
 _SHORTLIST = 4  # the classes over which several answers are looked ahead
 _DEPTH = {2: 4, 3: 3, 4: 2}  # answers looked ahead, by the length of that list
+_PLANNED = 8  # the most reviewers of a case for whom later answers are looked ahead to
 _CELLS_AT_ONCE = 2**20  # answers times classes
 
 
@@ -60,7 +61,7 @@ def worth(
     """Of each pair's answer before its `fee`, for pairs sorted by case. Its case's other pairs may follow."""
     if not len(case):
         return np.zeros(0)
-    answers, costs = jax.device_put((scorer.answers, costs.astype(np.float32)))
+    answers, costs = scorer.answers_on_device, costs.astype(np.float32)
 
     def of_block(rows: np.ndarray, experts: np.ndarray, fees: np.ndarray) -> Array:
         logits = scorer.block_logits(cases.at(rows), experts)
@@ -83,27 +84,19 @@ def _worth(
     listed = jax.lax.top_k(jnp.where(is_decision, jnp.inf, probs * at_stake), min(classes, _SHORTLIST))[1].T
     wrong = answers.wrong_answers(log_probs)
     on_list = functools.partial(jnp.take_along_axis, indices=listed.T[:, None], axis=-1)
-    depth = _DEPTH[len(listed)]
-    at_depth = {
-        answers_ahead: formulas.worth(
-            on_list(known.joint).transpose(1, 2, 0),
-            costs[listed, decision][:, None] - costs[listed[:, None], listed],
-            jax.nn.sigmoid(answers.at_nodes(on_list(logits).T)),
-            fees.T,
+    rounding = ROUNDING * costs.max()
+    worth = _looking_ahead(
+        on_list(known.joint).transpose(1, 2, 0),
+        costs[listed, decision][:, None] - costs[listed[:, None], listed],
+        jax.nn.sigmoid(answers.at_nodes(on_list(logits).T)),
+        fees.T,
+        (
             wrong.chance(rows, listed, listed[:, None]),
             jnp.vstack([known.votes[rows, listed], known.votes.sum(axis=1)]),
             answers.concordance,
-            answers_ahead,
-        ).T
-        for answers_ahead in {1, depth - 1, depth}
-    }
-    rounding, margins = ROUNDING * costs.max(), {ahead: value - fees for ahead, value in at_depth.items()}
-    best = {ahead: margin.max(axis=1, keepdims=True) - rounding for ahead, margin in margins.items()}
-    # Where one answer pays by itself, the best such one leads: plans that begin with cheap and weak answers
-    # lean too hard on their independence. Elsewhere a reviewer must add to those who would follow, or under
-    # a rota a useless one would be asked whenever those are busy.
-    may_lead = jnp.where(best[1] > 0, margins[1] >= best[1], margins[depth] >= best[depth - 1])
-    worth = jnp.where(may_lead, at_depth[depth], at_depth[1])
+        ),
+        rounding,
+    ).T
     skill = jax.nn.sigmoid(logits)
     if classes > len(listed):
         # An answer that is not on the list can only be taken as it stands, in place of the present decision.
@@ -116,3 +109,24 @@ def _worth(
     is_tied = worth - fees >= (worth - fees).max(axis=1, keepdims=True) - rounding
     accuracy = jnp.where(is_tied, (probs[:, None] * skill).sum(axis=2), 0)
     return worth - 2 * rounding * (is_tied & (accuracy < accuracy.max(axis=1, keepdims=True)))
+
+
+def _looking_ahead(
+    joint: Array, savings: Array, skill: Array, fees: Array, urn: tuple[Array, Array, Array], rounding: Array
+) -> Array:
+    """[expert, row]: each answer's own worth, or that of the plan which it may lead. See `formulas.worth`."""
+    alone, depth = formulas.worth(joint, savings, skill, fees, *urn, 1), _DEPTH[len(savings)]
+    best_alone = (alone - fees).max(axis=0)
+    leads_alone = (best_alone > rounding) & (alone - fees >= best_alone - rounding)
+    ranking = formulas.usefulness(joint, savings, skill) - fees + 4 * jnp.abs(savings).max() * leads_alone
+    planned = jax.lax.top_k(ranking.T, min(len(fees), _PLANNED))[1].T, jnp.arange(fees.shape[1])
+    skill, fees = skill[:, :, *planned], fees[planned]
+    shorter, longer = (
+        formulas.worth(joint, savings, skill, fees, *urn, ahead) for ahead in (depth - 1, depth)
+    )
+    # Where one answer pays by itself, the best such one leads: plans that begin with cheap and weak answers
+    # lean too hard on their independence. Elsewhere a reviewer must add to those who would follow, or under
+    # a rota a useless one would be asked whenever those are busy.
+    adds = longer - fees >= (shorter - fees).max(axis=0) - rounding
+    may_lead = jnp.where(best_alone > rounding, leads_alone[planned], adds)
+    return alone.at[planned].set(jnp.where(may_lead, longer, alone[planned]))

@@ -15,7 +15,7 @@ class Pipeline:
     criterion: by which the best candidate is chosen on validation cases.
     margins: the method's "scores" as they are, or after an "isotonic" map to the expected gain in accuracy.
     block_size: the cases that are scored in one call, or 0 for all. It changes no result beyond rounding.
-    caution: `bayes` lowers an expert's logit by so many posterior deviations, so thin evidence defers less.
+    caution: on the thinnest logs, `bayes` lowers an expert's logit by so many posterior variances.
     """
 
     calibration: Literal["temperature", "matrix"] = "temperature"
@@ -28,5 +28,5 @@ class Pipeline:
 
 # What `l2d fit` ships.
 FOR_A_LOG = Pipeline(
-    calibration="matrix", context="all", criterion="aursac", margins="isotonic", block_size=256, caution=0.25
+    calibration="matrix", context="all", criterion="aursac", margins="isotonic", block_size=256, caution=1.5
 )

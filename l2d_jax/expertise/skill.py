@@ -136,7 +136,7 @@ def skill_logits(
 ) -> Array:
     """G's logit as [case, expert, class], for `experts` [case or 1, expert].
 
-    It is lowered by `caution` times the posterior deviation of its shared part, so that a thin log promises
+    It is lowered by `caution` times the posterior variance of its shared part, so that a thin log promises
     less. An error in that part misleads for all experts at once, where those in their own parts average out.
     """
     columns = population.effects.columns(cases)
@@ -151,8 +151,8 @@ def skill_logits(
     )
     bonus = take(bonus_logit(population.bonus, expert_effects.speciality), experts)
     logit = take(shared, np.s_[:, None]) + logit + bonus
-    deviation = jnp.sqrt(jnp.maximum(shared.variance - _hidden_variance(population), 0))[:, None]
-    return logit.shrinkage * (logit.mean - caution * deviation)
+    unsure = jnp.maximum(shared.variance - _hidden_variance(population), 0)[:, None]
+    return logit.shrinkage * (logit.mean - caution * unsure)
 
 
 @jax.jit

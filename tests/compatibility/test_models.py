@@ -64,9 +64,9 @@ def test_a_stored_model_must_be_fitted_again_for_decisions_and_costs(tmp_path):
     costs = pd.DataFrame({"label": ["cat"], "decision": ["dog"], "cost": [3]})
     for function in l2d_jax.decide, l2d_jax.route:
         for model in MODELS / "bayes/model", tmp_path:
-            with pytest.raises(l2d_jax.L2DError, match="earlier release.*fit again"):
+            with pytest.raises(l2d_jax.L2DError, match=r"earlier release.*fit again"):
                 function(model, "cases.csv", **inputs_of("bayes"), costs=costs)
-        with pytest.raises(l2d_jax.L2DError, match="ifd does not learn.*--method=bayes"):
+        with pytest.raises(l2d_jax.L2DError, match=r"ifd does not learn.*--method=bayes"):
             function(MODELS / "ifd/model", "cases.csv", **inputs_of("ifd"), costs=costs)
 
 

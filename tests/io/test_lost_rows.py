@@ -47,13 +47,13 @@ def test_prose_with_commas_and_line_breaks_is_one_cell():
 def test_each_row_that_is_left_out_has_one_reason():
     more = "c00,ann,dog\nnew,ann,cat\nc01,dan,\nc01,eve,NA\nc01,fay,HEDGE\nc01,bob,cat\n"
     more += "\n,,\ncase,expert,answer\n"
-    cases = CASES.assign(label=CASES["label"].mask(CASES["case"] == "c59", ""))
+    cases = CASES.assign(label=CASES["label"].mask(CASES["case"] == "c59", ""))  # its reviews count too
     file = check("Export\n" + unquoted(REVIEWS) + more, cases, skip="hedge", conflicts="drop")["files"][
         "reviews"
     ]
-    assert (file["rows"], file["used"], file["ids"], file["matched"]) == (186, 176, 61, 60)
+    assert (file["rows"], file["used"], file["ids"], file["matched"]) == (186, 179, 61, 60)
     assert file["passed_over"] == {"above the header": 1, "empty": 2, "the header again": 1}
-    assert sorted(file["left_out"].values()) == [1, 1, 1, 1, 1, 2, 3]
+    assert sorted(file["left_out"].values()) == [1, 1, 1, 1, 1, 2]
 
 
 def test_an_error_names_the_line_of_the_file_and_not_the_row():

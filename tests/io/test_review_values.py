@@ -70,15 +70,13 @@ def test_labels_can_have_aliases_of_their_own():
 
 @pytest.mark.parametrize("layout", [{"skip": -1}, {"aliases": {-1: "NA"}}])
 @pytest.mark.parametrize("probabilities", [None, PROBABILITIES])
-def test_a_mark_for_no_label_is_left_out_and_counted(layout, probabilities):
+def test_a_mark_for_no_label_is_taken_for_a_gap_and_named(layout, probabilities):
     summary = check(
         cases=CASES.assign(label=CASES["label"].mask(NUMBERS < 6, "-1")),
         probabilities=probabilities,
         **layout,
     )
-    assert (
-        summary["classes"] == dict.fromkeys(CLASSES, 18) and "6 cases without a label" in summary["warnings"]
-    )
+    assert summary["classes"] == dict.fromkeys(CLASSES, 18) and "'-1' for a gap" in summary["warnings"]
 
 
 def test_an_answer_that_is_taken_for_a_gap_is_named():

@@ -38,7 +38,7 @@ def test_diagnostics(change, message):
 def test_na_is_a_gap_unless_it_is_named_as_a_class():
     table = pd.DataFrame({"case": list("pqrs"), "label": ["x", "y", "x", "NA"], "a": ["x", "NA", "y", "x"]})
     summary = l2d_jax.check(table, table)
-    assert summary["reviews"] == 2 and "--classes" in summary["warnings"][0]
+    assert (summary["reviews"], summary["labelled_cases"]) == (3, 3) and "--classes" in summary["warnings"][0]
     assert l2d_jax.check(table, table, layout=l2d_jax.Layout(classes=["x", "y", "NA"]))["reviews"] == 4
 
 

@@ -65,7 +65,7 @@ def test_a_log_of_only_doubtful_cases_still_gives_the_whole_queues_accuracy(mode
     decided, _ = handed_over(model, available=reviews[["case", "expert"]])
     accuracy = {name: estimate["value"] for name, estimate in evaluation["accuracy"].items()}
     assert accuracy["whole_queue"] == pytest.approx((decided == FULL.cases["label"]).mean())
-    assert accuracy["whole_queue"] > accuracy["team"] and evaluation["cases"] == len(doubtful)
+    assert abs(accuracy["whole_queue"] - accuracy["team"]) > 0.02 and evaluation["cases"] == len(doubtful)
     assert any(f"{accuracy['whole_queue']:.1%}" in sentence for sentence in evaluation["findings"])
 
 

@@ -71,8 +71,8 @@ def worth(
       depth: the most answers in all.
     """
     xp = namespace_of(joint, savings, skill, fees, wrong, votes, concordance)
+    later = _followers(usefulness(joint, savings, skill) - fees, depth - 1) if depth > 1 else []
     joint, savings, wrong, votes = (array[..., None, :] for array in (joint, savings, wrong, votes))
-    later = _followers(_promise(joint, savings, skill) - fees, depth - 1)
     skills = [skill, *(_of_experts(skill, *follower) for follower in later)]
     fees = [_of_experts(fees, *follower) for follower in later]
     classes = len(savings)
@@ -101,9 +101,10 @@ def worth(
     return expected(joint[:, None], votes[None], 0)[0]
 
 
-def _promise(joint: Array, savings: Array, skill: Array) -> Array:
+def usefulness(joint: Array, savings: Array, skill: Array) -> Array:
     """The risk that an expert's right answers would remove, and as much for confirming a right decision."""
     xp = namespace_of(joint, savings, skill)
+    joint, savings = joint[..., None, :], savings[..., None, :]
     probs = _total(joint)
     at_stake = xp.stack([savings[label, label] for label in range(len(savings))])
     is_decision = (savings == 0).all(axis=0)
@@ -111,13 +112,13 @@ def _promise(joint: Array, savings: Array, skill: Array) -> Array:
     return _total(_total(joint * skill) * weights)
 
 
-def _followers(promise: Array, steps: int) -> list[tuple[Array, Array, Array]]:
+def _followers(ranking: Array, steps: int) -> list[tuple[Array, Array, Array]]:
     """For each step: the next two experts [1, case], and which experts are passed and so get the second."""
-    xp, experts = namespace_of(promise), np.arange(len(promise))[:, None]
+    xp, experts = namespace_of(ranking), np.arange(len(ranking))[:, None]
     ranked = []
-    for _ in range(min(steps + 1, len(promise))):
-        ranked.append(promise.argmax(axis=0)[None])
-        promise = xp.where(experts == ranked[-1], -xp.inf, promise)
+    for _ in range(min(steps + 1, len(ranking))):
+        ranked.append(ranking.argmax(axis=0)[None])
+        ranking = xp.where(experts == ranked[-1], -xp.inf, ranking)
     are_passed = accumulate((experts == expert for expert in ranked), or_)
     return list(zip(ranked, ranked[1:], are_passed, strict=False))
 
