@@ -6,6 +6,7 @@ and a kind of command that `Shell` does not know fails its page.
 
 import contextlib
 import importlib
+import io
 import os
 import re
 import shlex
@@ -55,6 +56,9 @@ class Shell:
 
     def run(self, words):
         match words:
+            case [*_] if "&&" in words:
+                self.run(words[: words.index("&&")])
+                self.run(words[words.index("&&") + 1 :])
             case ["cd", folder]:
                 os.chdir(folder)
             case ["l2d", "run", *flags] if shlex.join(words) in RUN_ELSEWHERE or self.is_costly(flags):
@@ -165,10 +169,31 @@ def the_tutorial_gives_what_it_promises(runs, printed):
     assert (rows["system_accuracy"] > rows["classifier_accuracy"] + 0.01).all()
 
 
+def the_queue_goes_as_the_tutorial_shows(runs, printed):
+    routes_keep_to_the_rota(runs, printed)
+    assert "Nothing looks suspicious" in printed and "may be all that is needed" in printed
+    asked = pd.read_csv(runs / "first_round.csv")[["case", "expert"]].dropna()
+    assert len(asked) == len(asked.merge(pd.read_csv(ROOT / "examples/answers.csv"))) == 10
+    excerpts = [text for _, text in FENCE.findall(PAGES["tutorial-queue.md"].read_text()) if "margin" in text]
+    for name, excerpt in zip(("routes", "second_round"), excerpts, strict=True):
+        shown, real = (
+            pd.read_csv(file, index_col=0) for file in (io.StringIO(excerpt), runs / f"{name}.csv")
+        )
+        pd.testing.assert_frame_equal(real.loc[shown.index], shown, atol=0.01)
+
+
+def the_loop_and_the_consensus_beat_the_classifier(runs, printed):
+    assert int(re.search(r"answers, (\d+)% right", printed)[1]) > 85
+    consensus = pd.read_csv(runs / "consensus.csv").merge(pd.read_csv(ROOT / "examples/cases.csv"))
+    assert len(consensus) == 450 and (consensus["decision"] == consensus["label"]).mean() > 0.85
+
+
 # What some pages promise, beyond that their commands succeed.
 OUTCOMES = {
     "README.md": routes_keep_to_the_rota,
     "your-data.md": routes_keep_to_the_rota,
+    "tutorial-queue.md": the_queue_goes_as_the_tutorial_shows,
+    "decisions.md": the_loop_and_the_consensus_beat_the_classifier,
     "new-reviewer.md": a_new_reviewer_goes_from_suggestions_to_routes,
     "new-loss.md": the_new_loss_beats_the_classifier,
     "tutorial-study.md": the_tutorial_gives_what_it_promises,

@@ -32,8 +32,10 @@ def summary(evaluation: _Evaluation) -> Summary:
     ]
     note = "Before is your classifier alone." if advice["start"] != "model" else "Before is the model alone."
     if advice["start"] != "model":
-        alone = 100 * evaluation["queue"]["policies"]["model"]["error"]["value"]
-        note += f" The model is that classifier, recalibrated. With no reviews it makes {alone:.1f} errors."
+        alone = evaluation["queue"]["policies"]["model"]
+        errors, cost = (100 * alone[key]["value"] for key in ("error", "cost"))
+        note += f" The model is that classifier, recalibrated. With no reviews it makes {errors:.1f} errors"
+        note += f", which cost {cost:.1f}." if "cost" in shown else "."
     title = "In every 100 cases" + (", by the model's own estimate" if evaluation["estimated"] else "")
     return Summary(
         advice["action"], Table(title, note, ["", "before", "after"], rows, 1), advice["certainty"]

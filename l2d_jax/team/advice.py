@@ -31,7 +31,8 @@ def advice(evaluation: dict[str, Any]) -> dict[str, Any]:
         after = _figures(queue["policies"][policy])
     action = _ACTIONS[policy]
     if policy != "model":
-        action += f" ({' '.join(filter(None, ['l2d', policy, as_flags(setting)]))})."
+        costs = ", with the same costs" if queue["has_costs"] else ""
+        action += f" ({' '.join(filter(None, ['l2d', policy, as_flags(setting)]))}{costs})."
     if kept and not after["reviews"]:
         action = "Let the model decide alone. It keeps the target with no reviews."
     certainty = [] if kept else _certainty(evaluation, policy)
