@@ -6,6 +6,7 @@ import itertools
 import re
 import sys
 import textwrap
+import types
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -79,6 +80,19 @@ def _entry(heading: str, name: str, public: Any) -> Iterator[str]:
     if not is_error:
         yield f"```text\n{signature(name, public)}\n```"
     yield from markdown(docstring)
+    if public is l2d_jax.Dispatcher:
+        yield from _members(public)
+
+
+def _members(public: type) -> Iterator[str]:
+    instance = public.__name__.lower()
+    for name, member in vars(public).items():
+        if name == "__call__" or not name.startswith("_"):
+            written = instance if name == "__call__" else f"{instance}.{name}"
+            if not isinstance(member, property):
+                written = signature(written, types.MethodType(member, public))
+            yield f"```text\n{written}\n```"
+            yield from markdown(inspect.getdoc(member))
 
 
 def signature(name: str, public: Any) -> str:

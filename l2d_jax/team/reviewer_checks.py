@@ -72,17 +72,14 @@ def warn_if_circular(log: Log) -> Circularity:
     if follows_vote:
         warn(
             f"The labels seem circular: they go against the reviewers' own vote in "
-            f"{counted(overruled, 'case')}, where independent labels would in about {expected:,.0f} or more. "
+            f"{counted(overruled, 'case')}, where independent labels would in about {expected:,.0f}. "
             f"Reviewers are then judged by their own answers, and look better than they are. {_WAY_OUT}"
         )
     return Circularity(copies, bool(follows_vote))
 
 
 def _votes_overruled(log: Log) -> tuple[int, float]:
-    """The cases whose label has not the most votes, and how many reviewers this accurate should give.
-
-    The expectation takes errors for independent. Real ones come together, and overrule a vote more often.
-    """
+    """The cases whose label has not the most votes, and how many reviewers this accurate should give."""
     log = log.only(log.reviewed)
     cases, classes, reviews = len(log.labels), len(log.classes), log.reviews
     if not cases:
@@ -96,6 +93,11 @@ def _votes_overruled(log: Log) -> tuple[int, float]:
     weight = scipy.special.logit(accuracy.clip(1e-4, 1 - 1e-4)) + np.log(classes - 1)
     cells = reviews.case.astype(int) * classes + reviews.answer
     logits = np.bincount(cells, weight[reviews.expert], votes.size).reshape(votes.shape)
+    # Errors that come together on a case make its answers count as fewer, by Kish's design effect.
+    residual, count = log.correct - accuracy[reviews.expert], votes.sum(axis=1)
+    products = (np.bincount(reviews.case, residual) ** 2).sum() - residual @ residual
+    correlation = products / max(count @ (count - 1), 1) / (residual.var() + 1e-9)
+    logits /= 1 + np.clip(correlation, 0, 0.5) * (count[:, None] - 1)
     posterior = scipy.special.softmax(
         logits + np.log(np.bincount(log.labels, minlength=classes) + 0.5), axis=1
     )
