@@ -179,7 +179,7 @@ def the_queue_goes_as_the_tutorial_shows(runs, printed):
         shown, real = (
             pd.read_csv(file, index_col=0) for file in (io.StringIO(excerpt), runs / f"{name}.csv")
         )
-        pd.testing.assert_frame_equal(real.loc[shown.index], shown, atol=0.01)
+        pd.testing.assert_frame_equal(real.loc[shown.index, shown.columns], shown, atol=0.01)
 
 
 def the_loop_and_the_consensus_beat_the_classifier(runs, printed):

@@ -178,7 +178,14 @@ def _route(values: Values) -> None:
 def _decide(values: Values) -> None:
     decisions = _write(l2d_jax.decide, values)
     asked = decisions["expert"].notna().sum()
-    log.info("Settled %d of %d cases, and asked about %d.", len(decisions) - asked, len(decisions), asked)
+    waiting = decisions["note"].notna().sum() if "note" in decisions else 0
+    log.info(
+        "Settled %d of %d cases, and asked about %d.", len(decisions) - asked - waiting, len(decisions), asked
+    )
+    if waiting:
+        log.info(
+            "Another %d would gain from an answer, but nobody has capacity. See the column note.", waiting
+        )
 
 
 def _suggest(values: Values) -> None:

@@ -83,8 +83,8 @@ def find_drift(reviews: Reviews, labels: np.ndarray, p_label: np.ndarray | None)
 def _expected_logits(reviews: Reviews, labels: np.ndarray, p_label: np.ndarray | None) -> np.ndarray:
     """Of a right answer, from the label, the classifier's chance of it and the expert's strength in it."""
     correct, label = reviews.correct(labels), labels[reviews.case]
-    band = np.zeros(len(labels)) if p_label is None else np.nan_to_num(p_label, nan=-1)
-    band = np.searchsorted([0, 0.1, 0.3, 0.5, 0.7, 0.9, 0.99], band, side="right")[reviews.case]
+    band = np.zeros(len(labels)) if p_label is None else p_label
+    band = np.searchsorted([0.1, 0.3, 0.5, 0.7, 0.9, 0.99], band, side="right")[reviews.case]
     strength = np.unique(reviews.expert.astype(int) * (label.max() + 1) + label, return_inverse=True)[1]
     factors = [(band, 1.0), (label, 1.0), (reviews.expert, 1.0), (strength, 0.5)]  # with prior variances
     effects = [np.zeros(factor.max() + 1) for factor, _ in factors]

@@ -23,6 +23,8 @@ def read_costs(source: Source, classes: Sequence[str], layout: Layout) -> np.nda
     table = Sheet(source, "costs", (layout.label_column, "label"), layout).read(may_be_empty=True)
     decisions, cells = table.column("decision"), table.column("cost")
     warn_of_unused_columns(table, "decision", "cost")
+    if not len(cells):
+        warn(f"{table.name} has no rows, so every error costs 1.")
 
     def classes_of(column: pd.Series) -> np.ndarray:
         found = read_classes(table, column, classes, label_aliases(column, classes, layout), "Correct it.")

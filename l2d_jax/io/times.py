@@ -32,8 +32,22 @@ def read_times(table: Table, name: str) -> np.ndarray | None:
             raise
         warn(f"{error} The times are not used.")
         return None
+    if name == "time" and _seem_durations(times[~np.isnan(times)]):
+        warn(
+            f"{table.name}: the column {found!r} seems to say how long each took, and is not used. If it "
+            "says when, give it another name and put that in --time_column."
+        )
+        return None
     table.reading.use("time", found)
     return None if np.isnan(times).all() else times
+
+
+def _seem_durations(times: np.ndarray) -> bool:
+    """Small numbers in no order with a long tail, where moments would be spread about evenly."""
+    if len(times) < 100 or times.max() > 1e7 or (np.diff(times) >= 0).mean() > 0.9:
+        return False
+    low, middle, high = np.quantile(times, [0.05, 0.5, 0.95])
+    return bool(high - middle > 1.6 * (middle - low))
 
 
 def read_split_time(written: object) -> float:
@@ -44,9 +58,13 @@ def read_split_time(written: object) -> float:
     return float(time)
 
 
+def is_date(time: float) -> bool:
+    """Only a number of the size of a recent date's seconds is taken for one."""
+    return 3e8 < time < 5e9
+
+
 def as_written(time: float) -> str:
-    """For a message. Only a number of the size of a recent date's seconds is taken for one."""
-    if 3e8 < time < 5e9:
+    if is_date(time):
         return f"{pd.Timestamp(time, unit='s'):%Y-%m-%d %H:%M} UTC"
     return f"the time {time:.14g}"
 
@@ -65,7 +83,8 @@ def _parse(table: Table, column: pd.Series) -> np.ndarray:
     whole = [times for times in readings if not np.isnan(times[is_given]).any()]
     if not whole:
         best = min(readings, key=lambda times: np.isnan(times).sum())
-        table.refuse(column, is_given & np.isnan(best), f"is not a time like the others. {_REMEDY}")
+        fault = "a date with a year of four digits" if np.isnan(best).all() else "a time like the others"
+        table.refuse(column, is_given & np.isnan(best), f"is not {fault}. {_REMEDY}")
     differs = is_given & (whole[0] != whole[-1])
     table.refuse(column, differs, f"may have the day or the month first. {_REMEDY}")
     return whole[0]

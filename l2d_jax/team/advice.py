@@ -31,8 +31,7 @@ def advice(evaluation: dict[str, Any]) -> dict[str, Any]:
         after = _figures(queue["policies"][policy])
     action = _ACTIONS[policy]
     if policy != "model":
-        costs = ", with the same costs" if queue["has_costs"] else ""
-        action += f" ({' '.join(filter(None, ['l2d', policy, as_flags(setting)]))}{costs})."
+        action += f" ({_command(evaluation, policy, setting)})."
     if kept and not after["reviews"]:
         action = "Let the model decide alone. It keeps the target with no reviews."
     certainty = [] if kept else _certainty(evaluation, policy)
@@ -50,6 +49,16 @@ def advice(evaluation: dict[str, Any]) -> dict[str, Any]:
         "after": after,
         "certainty": certainty,
     }
+
+
+def _command(evaluation: dict[str, Any], policy: str, setting: dict[str, float]) -> str:
+    """All that the figures rest on. `decide` keeps no state, so only a dispatcher can hold it to a budget."""
+    limits = setting | ({"budget": evaluation["budget"]} if evaluation["budget"] < 1 else {})
+    command = f"l2d {policy} {as_flags(limits)}".strip()
+    if policy == "decide" and "budget" in limits:
+        command = f"a Dispatcher with {as_flags(limits).replace(' --', ', ').removeprefix('--')}"
+    tables = [name for name in ("costs", "rota") if evaluation["queue"][f"has_{name}"]]
+    return f"{command}, with the same {' and '.join(tables)}" if tables else command
 
 
 def _shown_to_be_best(saving_over: dict[str, Any]) -> str:
@@ -71,12 +80,14 @@ def _certainty(evaluation: dict[str, Any], policy: str) -> list[str]:
     command = max(savings, key=lambda name: savings[name]["model"]["value"]) if policy == "model" else policy
     over, measure = savings[command], "errors cost" if queue["has_costs"] else "errors come to"
     measure = "errors and fees cost" if queue["has_fees"] else measure
-    chance = "That could be chance." if over["model"]["low"] <= 0 else "That is more than chance."
+    is_unsure = over["model"]["low"] <= 0 <= over["model"]["high"]
+    chance = "That could be chance." if is_unsure else "That is more than chance."
     sentences = [
         f"This was tried on {queue['cases']:,} past cases. With reviews, {measure} {saving(over['model'])} "
         f"than with the model alone. {chance}"
     ]
     if policy != "model" and rival != "model":
         verdict = "does worse" if over[rival]["low"] > 0 else "may do as well"
+        verdict = "does better" if over[rival]["high"] < 0 else verdict
         sentences.append(f"The best simple rule, {RIVALS[rival]}, {verdict}.")
     return sentences

@@ -20,6 +20,8 @@ from l2d_jax.team.model import Model
 from l2d_jax.team.queue import DECIDE_FEE, Pairs, Terms, candidates, read_queue, warn_of_newcomers
 from l2d_jax.team.storage import as_model
 
+WAITING = "not settled: an answer is worth its fee, but nobody has capacity left"
+
 
 class Questions(NamedTuple):
     """Pairs of a case and a reviewer whose answer is worth its fee, sorted by case."""
@@ -112,7 +114,7 @@ def decide(
     table, terms = given.at(order), Terms.read(model, rota, costs, layout)
     allowed = None if available is None else read_available(available, table.table, terms.directory, layout)
     on_duty, answers = terms.on_duty, Reviews.empty()
-    if reviews is not None:
+    if reviews is not None and not (isinstance(reviews, list | pd.DataFrame) and len(reviews) == 0):
         experts, answers, _ = read_reviews(reviews, given, model.classes, may_be_empty=True)
         expert = terms.directory.number(experts)[answers.expert]
         answers = Reviews(np.argsort(order)[answers.case], expert, answers.answer)
@@ -131,4 +133,6 @@ def decide(
         expert=pd.Series(names[asked.expert], asked.case, dtype="str"),
         margin=pd.Series(asked.margin, asked.case),
     )
+    if len(waiting := np.setdiff1d(questions.case, asked.case)):
+        decisions["note"] = pd.Series(WAITING, waiting, dtype="str")
     return decisions.iloc[np.argsort(order)].reset_index(drop=True)

@@ -16,7 +16,7 @@ from l2d_jax.errors import L2DError, require
 from l2d_jax.files import local_path, write_text
 from l2d_jax.io.layout import Layout
 from l2d_jax.io.sheets import Source
-from l2d_jax.notices import some
+from l2d_jax.notices import some, warn
 from l2d_jax.routing.audit import Audit
 from l2d_jax.team.decisions import Standing
 from l2d_jax.team.model import Model, Predictions
@@ -26,11 +26,13 @@ from l2d_jax.team.single_case import CaseReader, Names
 from l2d_jax.team.storage import as_model
 
 _RECENT = 1000  # margins, from which the one that spends the budget is estimated
+_AUDIT_RESERVE = 5  # cases of the budget, since audits come at random and cannot wait
 _CATCH_UP = 50  # cases over which a share that is behind the budget is made up
 
 
 class _Saved(pydantic.BaseModel):
     format_version: Literal[1]
+    budget: float
     cases: pydantic.NonNegativeInt
     deferred: pydantic.NonNegativeInt
     loads: dict[str, pydantic.NonNegativeInt]
@@ -43,7 +45,7 @@ class _Shift:
 
     terms: Terms
     names: Names
-    capacity: np.ndarray
+    room: np.ndarray  # which alone changes, under the lock
 
 
 class Dispatcher:
@@ -131,6 +133,7 @@ class Dispatcher:
             with self._lock:
                 saved = _Saved(
                     format_version=1,
+                    budget=self._budget,
                     cases=self._cases,
                     deferred=self._deferred,
                     loads=self._loads,
@@ -142,9 +145,8 @@ class Dispatcher:
         terms.fees(self._fee or 0, self._surcharge)
         capacity = np.full(len(terms.on_duty), np.inf) if terms.capacity is None else terms.capacity
         with self._lock:
-            self._shift = _Shift(terms, Names(terms.directory.names), capacity)
+            self._shift = _Shift(terms, Names(terms.directory.names), capacity.astype(float))
             self._loads: collections.Counter[str] = collections.Counter()
-            self._room = capacity.astype(float)
 
     def _resume(self, path: str | os.PathLike[str]) -> None:
         file = local_path(path)
@@ -155,21 +157,27 @@ class Dispatcher:
             raise L2DError(
                 f"{file} is damaged, or holds no counts that this release of l2d_jax can read."
             ) from error
-        self._cases, self._deferred = saved.cases, saved.deferred
+        if saved.budget == self._budget:
+            self._cases, self._deferred = saved.cases, saved.deferred
+        else:  # or a lower budget would defer nothing until it had made up for the past
+            warn(f"{file} was saved under the budget {saved.budget:g}, so the count of cases begins anew.")
         self._recent.extend(saved.recent_margins)
         self._loads.update(saved.loads)
         for name, load in saved.loads.items():
             if (expert := self._shift.names.find(name)) is not None:
-                self._room[expert] -= load
+                self._shift.room[expert] -= load
 
     def _candidates(self, shift: _Shift, available: Iterable[Any] | None) -> tuple[list[str], np.ndarray]:
         """Those who have room now. Another thread may yet take it."""
-        known, room = shift.terms.directory.names, self._room if shift is self._shift else shift.capacity
+        known, room = shift.terms.directory.names, shift.room
         if available is None:
             expert = np.flatnonzero(room > 0)
             return [known[number] for number in expert], expert
         found = {}
-        for name in [available] if isinstance(available, str) else map(str, available):
+        is_several = isinstance(available, Iterable) and not isinstance(available, str)
+        for given in available if is_several else [available]:
+            name = str(given)
+            require(given is not None and name.strip(), "A reviewer in available has no name.")
             number = shift.names.find(name)
             if number is None and shift.terms.rota is None:
                 found[name] = len(known)
@@ -197,7 +205,7 @@ class Dispatcher:
                 sample.priority(only_case, np.arange(len(names)), margin),
                 bool(sample.is_drawn[0]),
             )
-        chosen = self._take(names, priority, is_new=True)
+        chosen = self._take(names, priority, True, is_audited)
         shown = chosen if chosen is not None or not names else int(margin.argmax())
         row = {
             "expert": None if chosen is None else names[chosen],
@@ -237,8 +245,8 @@ class Dispatcher:
         ]
         margin, free = np.zeros(len(names)), np.flatnonzero(is_free)
         margin[free] = standing.margins(0 * free, expert[free], self._fees(shift, DECIDE_FEE)[expert[free]])
-        chosen = self._take(names, margin, is_new=not answers)
-        return {
+        chosen = self._take(names, margin, not answers)
+        row = {
             "decision": self._model.classes[standing.decision[0]],
             "p_decision": float(standing.p_decision[0]),
             "risk": float(standing.risk[0]),
@@ -246,32 +254,44 @@ class Dispatcher:
             "expert": None if chosen is None else names[chosen],
             "margin": None if chosen is None else float(margin[chosen]),
         }
+        is_new = self._model.numbered(reviews.expert) == len(self._model.experts)
+        if is_new.any():
+            names = [name for name, new in zip(answered.names, is_new, strict=True) if new]
+            row["note"] = f"no history for {some(names)}: the population's prior weighs their answers"
+        return row
 
-    def _take(self, names: list[str], priority: np.ndarray, is_new: bool) -> int | None:
+    def _take(
+        self, names: list[str], priority: np.ndarray, is_new: bool, is_audited: bool = False
+    ) -> int | None:
         """Books the best candidate who still has room. A case that has answers is in the budget already."""
-        useful = np.argsort(-priority, kind="stable")[: (priority > 0).sum()].tolist()
         with self._lock:
+            loads = np.array([self._loads[name] for name in names])  # of equals, the least busy comes first
+            useful = np.lexsort([loads, -priority])[: (priority > 0).sum()].tolist()
             numbers = ((place, self._shift.names.find(names[place])) for place in useful)
             has_rota = self._shift.terms.rota is not None
             with_room = (
-                pair for pair in numbers if (not has_rota if pair[1] is None else self._room[pair[1]] > 0)
+                pair
+                for pair in numbers
+                if (not has_rota if pair[1] is None else self._shift.room[pair[1]] > 0)
             )
             chosen, number = next(with_room, (None, None))
-            if is_new and not self._admits(0.0 if chosen is None else float(priority[chosen])):
+            if is_new and not self._admits(0.0 if chosen is None else float(priority[chosen]), is_audited):
                 return None
             if chosen is not None:
                 self._loads[names[chosen]] += 1
             if number is not None:
-                self._room[number] -= 1
+                self._shift.room[number] -= 1
             return chosen
 
-    def _admits(self, margin: float) -> bool:
+    def _admits(self, margin: float, is_audited: bool) -> bool:
         """Counts a new case, and says whether it is among those that the budget is best spent on."""
         self._cases += 1
         is_admitted = margin > 0
         if self._budget < 1:
             self._recent.append(margin)
             unspent = self._budget * self._cases - self._deferred
+            if not is_audited:
+                unspent -= min(_AUDIT_RESERVE, self._audit * self._cases)
             is_admitted = is_admitted and math.ceil(unspent - 1e-9) > 0
             if is_admitted:
                 share_above = (np.fromiter(self._recent, float) > margin).mean()

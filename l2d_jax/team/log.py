@@ -94,7 +94,8 @@ class Log:
         first, last = np.nanmin(times), np.nanmax(times)
         require(
             start <= last,
-            f"No case is as late as --split_time. They run from {as_written(first)} to {as_written(last)}.",
+            f"No case is as late as --split_time. They run from {as_written(first)} to {as_written(last)}. "
+            "If their times are plain numbers, give such a number.",
         )
         return np.where(times >= start, TEST, TRAIN)
 

@@ -140,7 +140,9 @@ def _updated_by_chances(router: Router, cases: Cases, added: KnownExperts, chanc
 def _weighed_by_time(model: Model, history: History, names: list[str]) -> tuple[History, Router]:
     """Weighs anew the answers of those who have new ones, and lets the router forget as much of the old."""
     reviews, old, scorer = history.reviews, model.history.reviews, model.router.scorer
-    drift, is_old = find_drift(reviews, history.labels, history.p_label), np.arange(len(reviews)) < len(old)
+    # Known for the later cases alone, it would explain away any change between the earlier ones and those.
+    p_label = None if np.isnan(history.p_label).any() else history.p_label
+    drift, is_old = find_drift(reviews, history.labels, p_label), np.arange(len(reviews)) < len(old)
     has_new = np.isin(range(len(names)), reviews.expert[~is_old])
     changes = [change for change in drift.changes if has_new[change.expert]]
     warn_of_changes(changes, names, USES_RECENT if isinstance(scorer, BayesScorer) else IGNORES_TIME)

@@ -41,6 +41,7 @@ def compare_policies(replay: Replay, fee: float | None, surcharge: float) -> dic
     return {
         "cases": len(replay),
         "has_costs": terms.costs is not None,
+        "has_rota": terms.rota is not None,
         "has_fees": bool(paid.any()),
         "fee": fee,
         "surcharge": surcharge,

@@ -11,7 +11,7 @@ import scipy  # which loads `special` on first use: routing never needs it
 from l2d_jax.core.reviews import Reviews
 from l2d_jax.expertise.drift import Change
 from l2d_jax.io.names import class_key
-from l2d_jax.io.times import as_written
+from l2d_jax.io.times import as_written, is_date
 from l2d_jax.notices import counted, some, warn
 from l2d_jax.report.intervals import proportion
 from l2d_jax.team.log import Log
@@ -97,7 +97,7 @@ def _votes_overruled(log: Log) -> tuple[int, float]:
     residual, count = log.correct - accuracy[reviews.expert], votes.sum(axis=1)
     products = (np.bincount(reviews.case, residual) ** 2).sum() - residual @ residual
     correlation = products / max(count @ (count - 1), 1) / (residual.var() + 1e-9)
-    logits /= 1 + np.clip(correlation, 0, 0.5) * (count[:, None] - 1)
+    logits = logits / (1 + np.clip(correlation, 0, 0.5) * (count[:, None] - 1))
     posterior = scipy.special.softmax(
         logits + np.log(np.bincount(log.labels, minlength=classes) + 0.5), axis=1
     )
@@ -110,6 +110,8 @@ def warn_of_changes(changes: Sequence[Change], names: Sequence[str], consequence
             f"The reviewer {some([names[change.expert]])} has changed: right on {change.before:.0%} of their "
             f"cases before {as_written(change.time)}, and on {change.after:.0%} since. {consequence}"
         )
+    if changes and not is_date(changes[0].time):
+        warn("If the times do not say when each review was given, give --time_column=none.")
     if others := [names[change.expert] for change in changes[_MOST_CHANGES:]]:
         warn(f"Further reviewers have changed: {some(others)}.")
 

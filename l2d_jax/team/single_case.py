@@ -81,8 +81,9 @@ class CaseReader:
             features = _row(features, self._features, fitted.feature_count or 0, "features")
         if not (self._columns or fitted.images):
             return InputArrays(probabilities, features)
+        columns = {} if columns is None else dict(columns)
         require(columns or not self._columns, f"The model needs {some(self._columns)}: give them in columns.")
-        cells = pd.DataFrame([{"case": "case" if case is None else str(case), **(columns or {})}])
+        cells = pd.DataFrame([{"case": "case" if case is None else str(case), **columns}])
         table = read_cases(cells, self._layout, self._columns, fitted.images is not None)
         return fitted.with_columns(
             table, self._sources.read(self._layout, self._model.classes), probabilities, features

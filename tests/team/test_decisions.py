@@ -129,9 +129,13 @@ def test_the_loop_ends_and_a_lower_fee_buys_more_answers_and_fewer_errors(model)
 def test_availability_capacities_and_the_rotas_fees_are_honoured(model):
     rota = pd.DataFrame({"expert": ["a", "b", "007"], "capacity": [20, 600, 600], "cost": [0, 0.05, 0.9]})
     available = FULL.reviews.sample(frac=0.5, random_state=0)[["case", "expert"]]
-    asked = decide(model, rota=rota, available=available).dropna()
+    asked = decide(model, rota=rota, available=available).dropna(subset="expert")
     assert len(asked.merge(available)) == len(asked)
     assert (asked["expert"] == "a").sum() == 20 and set(asked["expert"]) == {"a", "b"}
+    free, tight = (decide(model, rota=rota[:1].assign(capacity=capacity)) for capacity in (600, 20))
+    assert "note" not in free and tight["note"].notna().equals(
+        free["expert"].notna() & tight["expert"].isna()
+    )
     alone = [decide(model, rota=rota[1:2].assign(cost=fee))["margin"] for fee in (0.05, 0.07)]
     np.testing.assert_allclose((alone[0] - alone[1]).dropna(), 0.02, atol=1e-6)
     assert decide(model, rota=rota.assign(capacity=0))["expert"].isna().all()

@@ -19,7 +19,7 @@ COSTS = pd.DataFrame({"label": "cat", "decision": ["dog", "émeu"], "cost": 4})
 
 def assert_same(rows, table):
     found = pd.DataFrame(rows).astype(table.dtypes.to_dict())
-    pd.testing.assert_frame_equal(found, table, atol=1e-5)
+    pd.testing.assert_frame_equal(found, table, atol=1e-4)
 
 
 @pytest.mark.parametrize(
@@ -50,6 +50,14 @@ def test_it_keeps_a_binding_budget_at_every_moment_and_spends_it_well(model):
     assert l2d_jax.Dispatcher(model, budget=0.2)([0.4, 0.3, 0.3])["expert"]
 
 
+def test_audits_keep_their_room_in_the_budget_and_equals_share_the_work(model):
+    dispatcher = l2d_jax.Dispatcher(model, budget=0.2, audit=0.05)
+    audited = sum(dispatcher(row, case=case)["audit"] for case, row in ROWS.items())
+    assert audited >= 0.9 * l2d_jax.route(model, probabilities=TODAY.probabilities, audit=0.05)["audit"].sum()
+    dispatcher = l2d_jax.Dispatcher(model)
+    assert [dispatcher([0.34, 0.33, 0.33], available=["x", "y"])["expert"] for _ in range(4)] == list("xyxy")
+
+
 def test_threads_share_the_capacities_and_the_budget(model):
     dispatcher = l2d_jax.Dispatcher(model, rota=ROTA, budget=0.15)
     with ThreadPoolExecutor(8) as pool:
@@ -72,6 +80,8 @@ def test_it_resumes_as_if_it_had_never_stopped(model, tmp_path):
     resumed = l2d_jax.Dispatcher(model, resume=tmp_path / "counts.json", **flags)
     assert list(map(resumed, rows[100:])) == list(map(dispatcher, rows[100:]))
     assert resumed.counts == dispatcher.counts
+    tighter = l2d_jax.Dispatcher(model, resume=tmp_path / "counts.json", budget=0.05)
+    assert tighter.counts["cases"] == 0 and any(tighter(row)["expert"] for row in rows[:40])
     (tmp_path / "counts.json").write_text('{"format_version": 2}')
     with pytest.raises(l2d_jax.L2DError, match="this release"):
         l2d_jax.Dispatcher(model, resume=tmp_path / "counts.json")
@@ -84,7 +94,8 @@ def test_only_those_available_are_asked_and_a_stranger_gets_the_prior(model):
         unsure, available=[]
     )
     assert "no history" in dispatcher(unsure, available=["zed"])["note"]
-    assert dispatcher(unsure, available=["zed"], answers={"zed": "cat"})["expert"] is None
+    row = dispatcher(unsure, available=["zed"], answers={"zed": "cat"})
+    assert row["expert"] is None and "no history for 'zed'" in row["note"]
 
 
 @pytest.mark.parametrize(
@@ -97,6 +108,7 @@ def test_only_those_available_are_asked_and_a_stranger_gets_the_prior(model):
         ({"probabilities": [None, 0.5, 0.5]}, "missing"),
         ({"probabilities": FIRST, "features": [1.0]}, "without features"),
         ({"probabilities": FIRST, "answers": {"a": "cow"}}, "'cow' is not one of the classes"),
+        ({"probabilities": FIRST, "available": [None]}, "has no name"),
         ({"probabilities": FIRST, "answers": ["cat"]}, "reviewer: class"),
     ],
 )

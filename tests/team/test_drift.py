@@ -31,8 +31,9 @@ def test_a_reviewer_who_has_collapsed_loses_the_deferrals(warnings):
     assert [warning[:31] for warning in warnings] == ["The reviewer 'star' has changed"]
 
 
-def test_onboarding_the_recent_answers_does_the_same(tmp_path):
-    l2d_jax.save_model(l2d_jax.fit(STEADY.cases, COLLAPSED[~IS_LATE], **INPUT), tmp_path)
+@pytest.mark.parametrize("past", [COLLAPSED, COLLAPSED.drop(columns="time")], ids=["timed", "untimed"])
+def test_onboarding_the_recent_answers_does_the_same(past, tmp_path):
+    l2d_jax.save_model(l2d_jax.fit(STEADY.cases[:500], past[~IS_LATE], **INPUT), tmp_path)
     assert share_of_star(tmp_path) > 0.9
     assert share_of_star(l2d_jax.onboard(tmp_path, STEADY.cases, COLLAPSED[IS_LATE], **INPUT)) < 0.1
 
@@ -70,7 +71,7 @@ def test_times_are_read_as_people_write_them(form):
 
 
 @pytest.mark.parametrize(
-    ("times", "cause"), [("01/02/2025", "day or the month first"), ("soon", "not a time")]
+    ("times", "cause"), [("01/02/2025", "day or the month first"), ("1/31/25", "year of four digits")]
 )
 def test_times_that_cannot_be_read_are_refused_or_passed_over_with_the_cause(times, cause):
     reviews = TIMED.assign(time=times)
@@ -79,6 +80,15 @@ def test_times_that_cannot_be_read_are_refused_or_passed_over_with_the_cause(tim
         l2d_jax.check(
             STEADY.cases, reviews.rename(columns={"time": "at"}), layout=l2d_jax.Layout(time_column="at")
         )
+
+
+def test_how_long_a_review_took_is_not_taken_for_when_it_was_given():
+    is_wrong = TIMED.merge(STEADY.cases).eval("answer != label").to_numpy()
+    seconds = np.random.default_rng(0).lognormal(2 + 0.7 * is_wrong, 0.5)
+    [warning] = l2d_jax.check(STEADY.cases, TIMED.assign(time=seconds))["warnings"]
+    assert "how long each took" in warning
+    numbered = COLLAPSED.assign(time=COLLAPSED["time"].rank()).sample(frac=1, random_state=0)
+    assert "'star' has changed" in l2d_jax.check(STEADY.cases, numbered)["warnings"][0]
 
 
 def test_evaluate_splits_and_slices_by_time():

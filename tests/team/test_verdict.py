@@ -130,6 +130,12 @@ def test_a_target_out_of_reach_is_plainly_not_promised(model):
     assert sum("this log cannot promise" in sentence for sentence in evaluation["findings"]) == 2
 
 
+def test_the_advice_names_every_limit_and_calls_harm_no_chance(model):
+    assert "(a Dispatcher with budget=0.2)" in evaluate(model, budget=0.2)["advice"]["action"]
+    harmed = evaluate(model, make_world(2, skill=dict.fromkeys(["a", "b", "007"], (0.1,) * 3), answered=1))
+    assert harmed["advice"]["policy"] == "model" and "more than chance" in harmed["advice"]["certainty"][0]
+
+
 def test_the_bound_is_that_of_clopper_and_pearson_and_counts_a_group_once():
     assert error_bound(np.zeros(100), np.arange(100)) == pytest.approx(1 - 0.05 ** (1 / 100))
     assert error_bound(np.zeros(100), np.arange(100) // 4) == pytest.approx(1 - 0.05 ** (1 / 25))
