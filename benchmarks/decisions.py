@@ -164,7 +164,7 @@ def main(data: Path) -> None:
     logs = {name: log for name, log in LOGS.items() if (data / log[0]).is_dir()}
     if not logs:
         sys.exit(f"{data} holds none of the logs.")
-    (figure, axes), style, rows = grid(2, 2), styles(["decide", "route", *PEERS]), []
+    (figure, axes), style, rows = grid(2, 2, share=False), styles(["decide", "route", *PEERS]), []
     for panel, (name, (folder, *about)) in zip(axes.flat, logs.items(), strict=False):
         found = {
             method: np.array(points).T for method, points in curves(Trial(data / folder, *about)).items()

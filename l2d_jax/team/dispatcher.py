@@ -2,7 +2,6 @@
 
 import collections
 import dataclasses
-import math
 import os
 import threading
 from collections.abc import Iterable, Mapping, Sequence
@@ -18,16 +17,13 @@ from l2d_jax.io.layout import Layout
 from l2d_jax.io.sheets import Source
 from l2d_jax.notices import some, warn
 from l2d_jax.routing.audit import Audit
+from l2d_jax.routing.running_budget import RunningBudget
 from l2d_jax.team.decisions import Standing
 from l2d_jax.team.model import Model, Predictions
 from l2d_jax.team.queue import DECIDE_FEE, Terms, require_budget
 from l2d_jax.team.routes import NO_HISTORY
 from l2d_jax.team.single_case import CaseReader, Names
 from l2d_jax.team.storage import as_model
-
-_RECENT = 1000  # margins, from which the one that spends the budget is estimated
-_AUDIT_RESERVE = 5  # cases of the budget, since audits come at random and cannot wait
-_CATCH_UP = 50  # cases over which a share that is behind the budget is made up
 
 
 class _Saved(pydantic.BaseModel):
@@ -77,11 +73,10 @@ class Dispatcher:
         require_budget(budget)
         Audit.require_share(audit, budget)
         self._model, self._layout = as_model(model), layout
-        self._budget, self._fee, self._surcharge, self._audit = budget, fee, surcharge, audit
+        self._fee, self._surcharge, self._audit = fee, surcharge, audit
         self._reader = CaseReader(self._model, images, layout)
         self._lock, self._saving = threading.Lock(), threading.Lock()
-        self._cases = self._deferred = 0
-        self._recent: collections.deque[float] = collections.deque(maxlen=_RECENT)
+        self._budget = RunningBudget(budget, audit)
         self._begin(Terms.read(self._model, rota, costs, layout))
         if resume is not None:
             self._resume(resume)
@@ -120,7 +115,11 @@ class Dispatcher:
     def counts(self) -> dict[str, Any]:
         """The `cases` so far, how many were `deferred`, and each reviewer's `loads` in this shift."""
         with self._lock:
-            return {"cases": self._cases, "deferred": self._deferred, "loads": dict(self._loads)}
+            return {
+                "cases": self._budget.cases,
+                "deferred": self._budget.deferred,
+                "loads": dict(self._loads),
+            }
 
     def new_shift(self, rota: Source | None = None) -> None:
         """Renews the capacities, from this rota or else the last one. The budget runs on."""
@@ -133,11 +132,11 @@ class Dispatcher:
             with self._lock:
                 saved = _Saved(
                     format_version=1,
-                    budget=self._budget,
-                    cases=self._cases,
-                    deferred=self._deferred,
+                    budget=self._budget.share,
+                    cases=self._budget.cases,
+                    deferred=self._budget.deferred,
                     loads=self._loads,
-                    recent_margins=list(self._recent),
+                    recent_margins=list(self._budget.recent),
                 )
             write_text(local_path(path), saved.model_dump_json() + "\n")
 
@@ -157,11 +156,10 @@ class Dispatcher:
             raise L2DError(
                 f"{file} is damaged, or holds no counts that this release of l2d_jax can read."
             ) from error
-        if saved.budget == self._budget:
-            self._cases, self._deferred = saved.cases, saved.deferred
+        if saved.budget == self._budget.share:
+            self._budget.resume(saved.cases, saved.deferred, saved.recent_margins)
         else:  # or a lower budget would defer nothing until it had made up for the past
             warn(f"{file} was saved under the budget {saved.budget:g}, so the count of cases begins anew.")
-        self._recent.extend(saved.recent_margins)
         self._loads.update(saved.loads)
         for name, load in saved.loads.items():
             if (expert := self._shift.names.find(name)) is not None:
@@ -197,7 +195,7 @@ class Dispatcher:
         priority = margin = gain - self._fees(shift, 0.0)[expert]
         is_audited = False
         if self._audit:
-            drawn_from = str(self._cases) if case is None else case
+            drawn_from = str(self._budget.cases) if case is None else case
             sample = Audit.draw(
                 self._audit, [drawn_from], np.array(names, object), shift.terms.cost_matrix.max()
             )
@@ -275,26 +273,12 @@ class Dispatcher:
                 if (not has_rota if pair[1] is None else self._shift.room[pair[1]] > 0)
             )
             chosen, number = next(with_room, (None, None))
-            if is_new and not self._admits(0.0 if chosen is None else float(priority[chosen]), is_audited):
+            if is_new and not self._budget.admits(
+                0.0 if chosen is None else float(priority[chosen]), is_audited
+            ):
                 return None
             if chosen is not None:
                 self._loads[names[chosen]] += 1
             if number is not None:
                 self._shift.room[number] -= 1
             return chosen
-
-    def _admits(self, margin: float, is_audited: bool) -> bool:
-        """Counts a new case, and says whether it is among those that the budget is best spent on."""
-        self._cases += 1
-        is_admitted = margin > 0
-        if self._budget < 1:
-            self._recent.append(margin)
-            unspent = self._budget * self._cases - self._deferred
-            if not is_audited:
-                unspent -= min(_AUDIT_RESERVE, self._audit * self._cases)
-            is_admitted = is_admitted and math.ceil(unspent - 1e-9) > 0
-            if is_admitted:
-                share_above = (np.fromiter(self._recent, float) > margin).mean()
-                is_admitted = bool(share_above < self._budget + unspent / _CATCH_UP)
-        self._deferred += is_admitted
-        return is_admitted
