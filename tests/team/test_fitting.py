@@ -70,7 +70,8 @@ def test_arrays_give_what_tables_give(routes):
         l2d_jax.onboard(model, labels[50:], numbered(wide).to_numpy()[50:], probabilities=PAST.posterior[50:])
     # Ids sort in another way, so the folds differ.
     after = l2d_jax.route(model, probabilities=TODAY.posterior)
-    assert (after["expert"].replace(dict(zip("012", wide, strict=True))) == routes["expert"]).mean() > 0.9
+    chosen = after["expert"].replace(dict(zip("012", wide, strict=True)))
+    assert (chosen.fillna("") == routes["expert"].fillna("")).mean() > 0.9
 
 
 def test_test_cases_are_never_learnt_from(routes):

@@ -16,8 +16,12 @@ from l2d_jax.core.arguments import namespace_of
 from l2d_jax.core.cases import Array
 
 NEVER = 1e20  # a fee that no answer is worth. Infinity times a chance of 0 would be NaN
-_POINTS, _WEIGHTS = np.polynomial.hermite_e.hermegauss(5)
-NODES, LOG_NODE_WEIGHTS = np.float32(_POINTS), np.log(_WEIGHTS / _WEIGHTS.sum(), dtype=np.float32)
+# Gauss-Hermite quadrature: the roots of the fifth Hermite polynomial, with weights from the fourth.
+_ROOTS = np.array([-1, -1, 0, 1, 1]) * np.sqrt(5 + np.array([1, -1, 0, -1, 1]) * 10**0.5)
+NODES, LOG_NODE_WEIGHTS = (
+    np.float32(_ROOTS),
+    np.log(4.8 / (_ROOTS**4 - 6 * _ROOTS**2 + 3) ** 2, dtype=np.float32),
+)
 
 
 def at_nodes(logits: Array, deviation: Array) -> Array:
