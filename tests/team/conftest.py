@@ -2,6 +2,7 @@ import pytest
 
 import l2d_jax
 from l2d_jax import notices
+from l2d_jax.team import policies
 from tests.team.world import PAST, TODAY
 
 
@@ -13,6 +14,13 @@ def model():
 @pytest.fixture(scope="session")
 def routes(model):
     return l2d_jax.route(model, probabilities=TODAY.probabilities)
+
+
+@pytest.fixture(autouse=True)
+def few_fees(monkeypatch):
+    """Each fee of a cost curve replays the whole log. The manual's tests run with all of them."""
+    monkeypatch.setattr(policies, "_FEES_A_DECADE", 0.5)
+    monkeypatch.setattr(policies, "_FINE_FEES_A_DECADE", 2)
 
 
 @pytest.fixture
