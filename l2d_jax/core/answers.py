@@ -43,7 +43,6 @@ def label_posterior(
     >>> [round(p, 2) for p in q[0].tolist()]
     [0.25, 0.75]
     """
-    _check(class_logits, skill_logits, wrong_logits, answers, observed, difficulty, concordance)
     joint, _ = _joint(class_logits, skill_logits, wrong_logits, answers, observed, difficulty, concordance)
     return joint.sum(axis=0).T
 
@@ -145,8 +144,8 @@ def answer_worth(
     0.25
     """
     model = class_logits, skill_logits, wrong_logits, answers, observed, difficulty, concordance
-    _check(*model, costs=(costs, "class class"), fees=(fees, "expert"))
-    (joint, votes), costs = _joint(*model), as_floats(costs)
+    joint, votes = _joint(*model, costs=(costs, "class class"), fees=(fees, "expert"))
+    costs = as_floats(costs)
     decision = decision_risk(joint.sum(axis=0).T, costs).argmin(axis=1)
     savings = costs[:, decision][:, None] - costs[..., None]
     is_open = ~jnp.asarray(observed, bool).T
@@ -154,28 +153,6 @@ def answer_worth(
     fees = jnp.where(is_open, as_floats(fees)[:, None], formulas.NEVER)
     worth = formulas.worth(joint, savings, skill, fees, _wrong(wrong_logits).T, votes, concordance, depth)
     return (worth * is_open).T
-
-
-def _check(
-    class_logits: Array,
-    skill_logits: Array,
-    wrong_logits: Array,
-    answers: Array,
-    observed: Array | None,
-    difficulty: Array,
-    concordance: Array,
-    **others: tuple[Array, str],
-) -> None:
-    check_shapes(
-        class_logits=(class_logits, "case class"),
-        skill_logits=(skill_logits, "case expert class"),
-        wrong_logits=(wrong_logits, "case class class"),
-        answers=(answers, "case expert"),
-        observed=(observed, "case expert"),
-        difficulty=(difficulty, ""),
-        concordance=(concordance, ""),
-        **others,
-    )
 
 
 def _wrong(wrong_logits: Array) -> jax.Array:
@@ -191,8 +168,19 @@ def _joint(
     observed: Array | None,
     difficulty: Array,
     concordance: Array,
+    **others: tuple[Array, str],
 ) -> tuple[jax.Array, jax.Array]:
-    """The posterior [node, label, case], and the votes as `formulas.worth` takes them."""
+    """The posterior [node, label, case], and the votes for `formulas.worth`. `others` are only checked."""
+    check_shapes(
+        class_logits=(class_logits, "case class"),
+        skill_logits=(skill_logits, "case expert class"),
+        wrong_logits=(wrong_logits, "case class class"),
+        answers=(answers, "case expert"),
+        observed=(observed, "case expert"),
+        difficulty=(difficulty, ""),
+        concordance=(concordance, ""),
+        **others,
+    )
     class_logits, answers = as_floats(class_logits), as_classes(answers, "answers")
     observed, classes = as_mask(observed, answers), class_logits.shape[1]
     answers = jnp.where(observed, answers, 0)

@@ -103,7 +103,7 @@ class Effects:
     def _blocks(self, cases: Cases, hyperprior: Hyperprior = FOR_A_LOG) -> dict[str, list[_Block]]:
         """Each effect starts with its constant."""
         one = jnp.ones((len(cases.features), 1, 1))
-        signals = (classifier_signals(cases.log_probs) - self.signal_mean) / self.signal_scale
+        signals = (_signals(cases.log_probs) - self.signal_mean) / self.signal_scale
         log_odds = signals[..., :1]
         covariates = one[..., :0] if cases.covariates is None else cases.covariates[:, None]
         everywhere, within = self.everywhere(cases.features), self.within_class(cases.features)
@@ -121,7 +121,7 @@ class Effects:
         }
 
 
-def classifier_signals(log_probs: Array) -> Array:
+def _signals(log_probs: Array) -> Array:
     """[case, class, signal]: how likely the classifier finds each class, and how sure it is of the case."""
     log_probs = jnp.maximum(log_probs, -14)
     probs = jnp.exp(log_probs)
@@ -132,7 +132,7 @@ def classifier_signals(log_probs: Array) -> Array:
 
 @jax.jit
 def _signals_at_labels(log_probs: Array, labels: Array) -> Array:
-    return classifier_signals(log_probs)[jnp.arange(len(labels)), labels]
+    return _signals(log_probs)[jnp.arange(len(labels)), labels]
 
 
 def _bands(functions: Array, deviations: tuple[float, ...]) -> list[_Block]:

@@ -56,7 +56,7 @@ def _command(evaluation: dict[str, Any], policy: str, setting: dict[str, float])
     limits = setting | ({"budget": evaluation["budget"]} if evaluation["budget"] < 1 else {})
     command = f"l2d {policy} {as_flags(limits)}".strip()
     if policy == "decide" and "budget" in limits:
-        command = f"a Dispatcher with {as_flags(limits).replace(' --', ', ').removeprefix('--')}"
+        command = "a Dispatcher with " + ", ".join(f"{name}={value:g}" for name, value in limits.items())
     tables = [name for name in ("costs", "rota") if evaluation["queue"][f"has_{name}"]]
     return f"{command}, with the same {' and '.join(tables)}" if tables else command
 

@@ -90,8 +90,8 @@ def _summary(log: Log) -> dict[str, Any]:
     if splits is not None:
         sizes = np.bincount(splits, minlength=3).tolist()
         split_sizes = dict(zip(("train", "validation", "test"), sizes, strict=True))
-    if inputs.probabilities:
-        is_right = inputs.probabilities.rows(log.ids).argmax(axis=1) == log.labels
+    if log.probabilities is not None:
+        is_right = log.probabilities.argmax(axis=1) == log.labels
         classifier_accuracy = float(is_right[log.labels >= 0].mean()) if len(labelled.labels) else None
     return {
         "cases": len(log.labels),
@@ -117,7 +117,6 @@ def _warn_of_drift(log: Log, vote: np.ndarray) -> None:
     """Where a case has no label, each answer is held against the `vote` [review] of the others."""
     reviews = log.reviews
     reference = np.where(log.labels[reviews.case] >= 0, log.labels[reviews.case], vote)
-    given = log.inputs.probabilities
-    p_label = given.rows(log.ids)[reviews.case, reference] if given else None
+    p_label = None if log.probabilities is None else log.probabilities[reviews.case, reference]
     drift = find_drift(reviews.replace(case=np.arange(len(reviews))), reference, p_label)
     warn_of_changes(drift.changes, log.experts, "fit will count their answers since then for more.")

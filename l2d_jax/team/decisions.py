@@ -123,8 +123,7 @@ def decide(
     standing = Standing.of(model, model.predict(table, inputs).cases, answers, terms.cost_matrix)
     questions = standing.questions(fees, on_duty, allowed, rota is not None)
     asked = questions.at(assign(*questions, len(table), terms.capacity))
-    involved = np.unique(np.append(answers.expert, asked.expert)).astype(int)
-    warn_of_newcomers(names[involved[model.without_history(len(names))[involved]]])
+    warn_of_newcomers(model, terms, np.append(answers.expert, asked.expert))
     decisions = pd.DataFrame({"case": table.table.ids.array}).assign(
         decision=pd.array(np.array(model.classes, object)[standing.decision], dtype="str"),
         p_decision=standing.p_decision,

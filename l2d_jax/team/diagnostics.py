@@ -46,11 +46,11 @@ def warn_if_groups_cross(log: Log) -> None:
 def unseen_by_classifier(log: Log) -> np.ndarray:
     """The cases whose probabilities can be trusted for recalibration."""
     everything, all_splits = np.ones(len(log.labels), bool), log.splits
-    matrix, log = log.inputs.probabilities, log.with_labels
-    if not matrix or not len(log.labels):
+    log = log.with_labels
+    if not len(log.labels) or log.probabilities is None:
         return everything
     splits = log.splits
-    correct = matrix.in_order(log.classes, "classes", str).rows(log.ids).argmax(axis=1) == log.labels
+    correct = log.probabilities.argmax(axis=1) == log.labels
     if splits is not None and seems_trained_on(correct, splits == TRAIN, splits == VALIDATION):
         warn(
             f"The classifier is right on {correct[splits == TRAIN].mean():.1%} of the train split but "

@@ -41,7 +41,13 @@ class _Shift:
 
     terms: Terms
     names: Names
+    route_fees: np.ndarray
+    decide_fees: np.ndarray
     room: np.ndarray  # which alone changes, under the lock
+
+    def has_room(self, number: int | None) -> bool:
+        """A stranger is on duty only where there is no rota."""
+        return self.terms.rota is None if number is None else bool(self.room[number] > 0)
 
 
 class Dispatcher:
@@ -141,10 +147,12 @@ class Dispatcher:
             write_text(local_path(path), saved.model_dump_json() + "\n")
 
     def _begin(self, terms: Terms) -> None:
-        terms.fees(self._fee or 0, self._surcharge)
+        route_fees, decide_fees = self._fees(terms, 0.0), self._fees(terms, DECIDE_FEE)
         capacity = np.full(len(terms.on_duty), np.inf) if terms.capacity is None else terms.capacity
         with self._lock:
-            self._shift = _Shift(terms, Names(terms.directory.names), capacity.astype(float))
+            self._shift = _Shift(
+                terms, Names(terms.directory.names), route_fees, decide_fees, capacity.astype(float)
+            )
             self._loads: collections.Counter[str] = collections.Counter()
 
     def _resume(self, path: str | os.PathLike[str]) -> None:
@@ -167,9 +175,9 @@ class Dispatcher:
 
     def _candidates(self, shift: _Shift, available: Iterable[Any] | None) -> tuple[list[str], np.ndarray]:
         """Those who have room now. Another thread may yet take it."""
-        known, room = shift.terms.directory.names, shift.room
+        known = shift.terms.directory.names
         if available is None:
-            expert = np.flatnonzero(room > 0)
+            expert = np.flatnonzero(shift.room > 0)
             return [known[number] for number in expert], expert
         found = {}
         is_several = isinstance(available, Iterable) and not isinstance(available, str)
@@ -177,22 +185,24 @@ class Dispatcher:
             name = str(given)
             require(given is not None and name.strip(), "A reviewer in available has no name.")
             number = shift.names.find(name)
-            if number is None and shift.terms.rota is None:
+            if not shift.has_room(number):
+                continue
+            if number is None:
                 found[name] = len(known)
-            elif number is not None and room[number] > 0:
+            else:
                 found[known[number]] = number
         return list(found), np.array(list(found.values()), int)
 
-    def _fees(self, shift: _Shift, default: float) -> np.ndarray:
+    def _fees(self, terms: Terms, default: float) -> np.ndarray:
         fee = default if self._fee is None else self._fee
-        return np.append(shift.terms.fees(fee, self._surcharge), fee + self._surcharge)
+        return np.append(terms.fees(fee, self._surcharge), fee + self._surcharge)
 
     def _route(
         self, shift: _Shift, predicted: Predictions, names: list[str], expert: np.ndarray, case: str | None
     ) -> dict[str, Any]:
         only_case = np.zeros(len(expert), int)
         p_expert, gain = self._model.handover(predicted, only_case, expert, shift.terms.costs)
-        priority = margin = gain - self._fees(shift, 0.0)[expert]
+        priority = margin = gain - shift.route_fees[expert]
         is_audited = False
         if self._audit:
             drawn_from = str(self._budget.cases) if case is None else case
@@ -242,7 +252,7 @@ class Dispatcher:
             for name, number in zip(names, expert.tolist(), strict=True)
         ]
         margin, free = np.zeros(len(names)), np.flatnonzero(is_free)
-        margin[free] = standing.margins(0 * free, expert[free], self._fees(shift, DECIDE_FEE)[expert[free]])
+        margin[free] = standing.margins(0 * free, expert[free], shift.decide_fees[expert[free]])
         chosen = self._take(names, margin, not answers)
         row = {
             "decision": self._model.classes[standing.decision[0]],
@@ -266,12 +276,7 @@ class Dispatcher:
             loads = np.array([self._loads[name] for name in names])  # of equals, the least busy comes first
             useful = np.lexsort([loads, -priority])[: (priority > 0).sum()].tolist()
             numbers = ((place, self._shift.names.find(names[place])) for place in useful)
-            has_rota = self._shift.terms.rota is not None
-            with_room = (
-                pair
-                for pair in numbers
-                if (not has_rota if pair[1] is None else self._shift.room[pair[1]] > 0)
-            )
+            with_room = ((place, number) for place, number in numbers if self._shift.has_room(number))
             chosen, number = next(with_room, (None, None))
             if is_new and not self._budget.admits(
                 0.0 if chosen is None else float(priority[chosen]), is_audited

@@ -11,7 +11,7 @@ from l2d_jax import notices
 from l2d_jax.core.reviews import Reviews
 from l2d_jax.errors import require
 from l2d_jax.io.layout import Layout, as_names
-from l2d_jax.io.names import class_key, fold
+from l2d_jax.io.names import fold
 from l2d_jax.io.sheets import Source
 from l2d_jax.notices import counted, warn
 from l2d_jax.report.intervals import Estimate
@@ -136,20 +136,10 @@ def _to_score(model: Model, log: Log, against_others: bool) -> tuple[Log, str, s
 def _replay(model: Model, log: Log, terms: Terms, budget: float, reference: str) -> tuple[Replay, np.ndarray]:
     """And for each of its cases, the row of the log."""
     expert = terms.directory.number(log.experts)[log.reviews.expert]
-    reviews, names = (
-        Reviews(log.reviews.case, expert, log.reviews.answer).sorted(),
-        np.array(terms.directory.names),
-    )
-    warn_of_newcomers(
-        names[np.intersect1d(np.flatnonzero(model.without_history(len(names))), reviews.expert)]
-    )
-    predicted, given, rows = (
-        model.predict(log.cases, log.inputs, terms.costs),
-        None,
-        np.arange(len(log.labels)),
-    )
-    if matrix := log.inputs.probabilities:
-        given = matrix.in_order(model.classes, "classes", class_key).rows(log.ids).argmax(axis=1)
+    reviews = Reviews(log.reviews.case, expert, log.reviews.answer).sorted()
+    warn_of_newcomers(model, terms, expert)
+    predicted, rows = model.predict(log.cases, log.inputs, terms.costs), np.arange(len(log.labels))
+    given = None if log.probabilities is None else log.probabilities.argmax(axis=1)
     truth = log.labels[:, None] == np.arange(terms.classes)
     if reference == "estimate":
         truth = Standing.of(model, predicted.cases, reviews, terms.cost_matrix).known.probs.clip(max=1)

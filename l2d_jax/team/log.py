@@ -1,6 +1,7 @@
 """A user's cases, reviews and input, read and joined."""
 
 import dataclasses
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,6 +12,7 @@ from l2d_jax.core.reviews import Reviews
 from l2d_jax.errors import require
 from l2d_jax.io.case_table import TEST, TRAIN, CaseTable, read_cases
 from l2d_jax.io.layout import Layout
+from l2d_jax.io.names import class_key
 from l2d_jax.io.reading import Reading
 from l2d_jax.io.review_table import answered_classes, read_reviews
 from l2d_jax.io.sheets import is_positional
@@ -117,6 +119,12 @@ class Log:
         hashes = pd.util.hash_pandas_object(rows, index=False)
         return list(hashes.astype("str") + ":" + hashes.groupby(hashes).cumcount().astype("str"))
 
+    @functools.cached_property
+    def probabilities(self) -> np.ndarray | None:
+        """[case, class], of the user's own classifier, if there is one."""
+        matrix = self.inputs.probabilities
+        return matrix.in_order(self.classes, "classes", class_key).rows(self.ids) if matrix else None
+
     @property
     def correct(self) -> np.ndarray:
         return self.reviews.correct(self.labels)
@@ -179,8 +187,7 @@ class Log:
         np.minimum.at(first_case, self.labels[self.labels >= 0], np.flatnonzero(self.labels >= 0))
         where_answered = np.zeros(len(self.classes), np.uint64)
         np.add.at(where_answered, self.reviews.answer, pd.util.hash_array(self.reviews.case.astype(int)))
-        probabilities = self.inputs.probabilities
-        mass = first_case if probabilities is None else probabilities.rows(self.ids).sum(axis=0, dtype=float)
+        mass = first_case if self.probabilities is None else self.probabilities.sum(axis=0, dtype=float)
         classes = np.lexsort([where_answered, mass, first_case])
         new_class = np.argsort(classes).astype(np.int32)
         case, expert, answer = self.reviews.case, self.reviews.expert, new_class[self.reviews.answer]

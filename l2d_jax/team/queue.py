@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -122,6 +122,8 @@ def candidates(
         yield np.repeat(part, len(experts)), np.tile(experts, len(part))
 
 
-def warn_of_newcomers(names: Sequence[str] | np.ndarray, remark: str = "") -> None:
-    if len(names):
-        warn(f"No history for {some(names)}: their figures are the population's prior.{remark}")
+def warn_of_newcomers(model: Model, terms: Terms, experts: np.ndarray, remark: str = "") -> None:
+    """Of those among these reviewers who have no history."""
+    names, experts = np.array(terms.directory.names, object), np.unique(experts).astype(int)
+    if len(new := names[experts[model.without_history(len(names))[experts]]]):
+        warn(f"No history for {some(new)}: their figures are the population's prior.{remark}")

@@ -10,7 +10,6 @@ import scipy  # which loads `special` on first use: routing never needs it
 
 from l2d_jax.core.reviews import Reviews
 from l2d_jax.expertise.drift import Change
-from l2d_jax.io.names import class_key
 from l2d_jax.io.times import as_written, is_date
 from l2d_jax.notices import counted, some, warn
 from l2d_jax.report.intervals import proportion
@@ -32,9 +31,8 @@ def warn_of_reviewers(log: Log) -> None:
     reviews, names, labelled = log.reviews, log.experts, log.with_labels
     of_label, of_model = warn_if_circular(labelled).copies, np.zeros(len(names), bool)
     left = reviews.at(~of_label[reviews.expert])
-    if given := log.inputs.probabilities:
-        top = given.in_order(log.classes, "classes", class_key).rows(log.ids).argmax(axis=1)
-        of_model = _copy(left, top[left.case], names)
+    if log.probabilities is not None:
+        of_model = _copy(left, log.probabilities.argmax(axis=1)[left.case], names)
     left = left.at(~of_model[left.expert])
     # A vote is computed for most cases. In a crowd, someone with a few answers may well never dissent.
     answered_most = 2 * np.bincount(left.expert, minlength=len(names)) >= log.reviewed.sum()

@@ -87,7 +87,7 @@ def route(
         routes["audit"] = sample.is_drawn & routes["expert"].notna()
     is_candidate = on_duty & np.isin(range(len(names)), allowed[1]) if allowed else on_duty
     is_new = model.without_history(len(names)) & is_candidate
-    warn_of_newcomers(names[is_new], " See the column note.")
+    warn_of_newcomers(model, terms, np.flatnonzero(is_new), " See the column note.")
     if is_new.any():
         routes["note"] = pd.Series(NO_HISTORY, shown.index[is_new[shown["expert"]]], dtype="str")
     _warn_of_copies(model, names, pairs.expert[deferred])
