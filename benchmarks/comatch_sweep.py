@@ -6,7 +6,7 @@ from torch.nn import functional
 
 from benchmarks.fixmatch_sweep import FixMatchSweep, confident, cross_entropy
 from benchmarks.torch_layers import mlp
-from l2d_jax.expertise.ssl import EmbeddingCoMatch
+from l2d_jax.expertise.predictors.ssl import EmbeddingCoMatch
 
 KEEP, TEMPERATURE, EDGE = 0.9, 0.2, 0.8
 

@@ -14,8 +14,8 @@ import numpy as np
 import pandas as pd
 
 import l2d_jax
+from l2d_jax.io.inputs import InputSources
 from l2d_jax.report.panels import add_legend, grid, styles
-from l2d_jax.team.inputs import InputSources
 from l2d_jax.team.queue import read_queue
 
 LOGS = {  # the folder, the classifier, and the class whose miss costs 10

@@ -10,11 +10,12 @@ from torch.nn import functional
 
 from benchmarks.heads import CASES, CLASSES, RUNS, WIDTH, made_up_cases
 from benchmarks.work import Setting, Work
-from l2d_jax.expertise.batches import Answers, ViewBatch
+from l2d_jax.core.arrays import take
 from l2d_jax.expertise.predictor import Pool, PredictorJob
-from l2d_jax.expertise.ssl import FEATURE_LENGTH, EmbeddingFixMatch
+from l2d_jax.expertise.predictors.batches import Answers, ViewBatch
+from l2d_jax.expertise.predictors.ssl import FEATURE_LENGTH, EmbeddingFixMatch
 from l2d_jax.settings import override
-from l2d_jax.training.task import Step, take
+from l2d_jax.training.task import Step
 from l2d_jax.training.trainer import Trainer
 
 LABELLED, UNLABELLED = 64, 448

@@ -7,10 +7,10 @@ from torch.nn import functional
 from benchmarks.heads import CASES, DeferralWork, simulated_panel
 from benchmarks.torch_layers import mlp
 from benchmarks.work import Setting
-from l2d_jax.deferral.ifd import CENTRE, IFD, SCALE
-from l2d_jax.deferral.profiles import profile
-from l2d_jax.deferral.sampling import sample_experts
-from l2d_jax.training.task import take
+from l2d_jax.core.arrays import take
+from l2d_jax.deferral.methods.ifd import CENTRE, IFD, SCALE
+from l2d_jax.deferral.methods.profiles import profile
+from l2d_jax.deferral.methods.sampling import sample_experts
 
 EXPERTS, SAMPLED = 64, 32
 

@@ -6,9 +6,9 @@ from torch.nn import functional
 from benchmarks.heads import CASES, WIDTH, DeferralWork, simulated_panel
 from benchmarks.torch_layers import attend, dense, layer_norm, mlp
 from benchmarks.work import Setting
-from l2d_jax.deferral.pop import PopQC
+from l2d_jax.core.arrays import take
+from l2d_jax.deferral.methods.pop import PopQC
 from l2d_jax.networks.context import ATTENTION_HEADS
-from l2d_jax.training.task import take
 
 EXPERTS, SHORTER = 10, 3 / WIDTH**0.5
 

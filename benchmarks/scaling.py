@@ -12,14 +12,14 @@ from benchmarks.heads import made_up_cases, simulated_panel
 from benchmarks.timing import added_megabytes, seconds
 from benchmarks.work import Setting
 from l2d_jax.backend.allocator import keep_freed_memory
+from l2d_jax.core.arrays import take
 from l2d_jax.deferral.fitting import MethodJob, fit_methods
-from l2d_jax.deferral.ifd import IFD
 from l2d_jax.deferral.method import Training
-from l2d_jax.deferral.surrogates import Softmax
-from l2d_jax.expertise.ssl import EmbeddingFixMatch
+from l2d_jax.deferral.methods.ifd import IFD
+from l2d_jax.deferral.methods.surrogates import Softmax
+from l2d_jax.expertise.predictors.ssl import EmbeddingFixMatch
 from l2d_jax.training.engine import Engine
 from l2d_jax.training.optimizer import Optimizer
-from l2d_jax.training.task import take
 from l2d_jax.training.trainer import Trainer
 
 EPOCHS, BATCH, CHUNK_MB = 5, 256, 64

@@ -8,8 +8,8 @@ from torch.nn import functional
 
 from benchmarks.heads import CASES, CLASSES, RUNS, WIDTH, DeferralWork, simulated_panel
 from benchmarks.work import Setting
-from l2d_jax.deferral.surrogates import Softmax
-from l2d_jax.training.task import take
+from l2d_jax.core.arrays import take
+from l2d_jax.deferral.methods.surrogates import Softmax
 
 
 class SoftmaxSweep(DeferralWork):

@@ -10,7 +10,7 @@ from torch.nn import functional
 from benchmarks.images import ImageWork, convolve
 from benchmarks.work import Setting
 from l2d_jax.embedding.backbone import Backbone
-from l2d_jax.embedding.end_to_end import Classification, EndToEnd, Labelled, train_classifier
+from l2d_jax.embedding.backbone_training import Classification, EndToEnd, Labelled, train_classifier
 from l2d_jax.networks.pretrained import load_network
 from l2d_jax.training.optimizer import Optimizer
 from l2d_jax.training.task import Step

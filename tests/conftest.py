@@ -12,8 +12,8 @@ import pytest
 
 from l2d_jax.backend.allocator import keep_freed_memory
 from l2d_jax.datasets.registry import EXPERTS
-from l2d_jax.deferral.registry import METHODS
-from l2d_jax.expertise.registry import PREDICTORS
+from l2d_jax.deferral.methods.registry import METHODS
+from l2d_jax.expertise.predictors.registry import PREDICTORS
 from l2d_jax.training.compilation import cache_compilations
 
 

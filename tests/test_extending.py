@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 import l2d_jax
-from l2d_jax.deferral.registry import METHODS
+from l2d_jax.deferral.methods.registry import METHODS
 from tests.samples import ROOT, slow_but, write_medmnist
 from tests.team.world import PAST, TODAY, make_world
 from tests.test_docs import block, run_commands

@@ -7,7 +7,7 @@ import pytest
 from scipy import optimize
 
 from l2d_jax import losses
-from l2d_jax.deferral.registry import METHODS
+from l2d_jax.deferral.methods.registry import METHODS
 
 ALL = [
     "softmax",

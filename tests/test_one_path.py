@@ -12,7 +12,7 @@ from l2d_jax.datasets.registry import DATASETS
 from l2d_jax.deferral.router import Router
 from l2d_jax.deferral.settings import FOR_A_LOG
 from l2d_jax.embedding.model import EmbeddingOutputs
-from l2d_jax.experiments import embedded
+from l2d_jax.studies import embedded
 from l2d_jax.team import fitting
 from tests.samples import clustered_cases, slow_but
 

@@ -7,10 +7,10 @@ import pytest
 from l2d_jax.core.cases import Cases
 from l2d_jax.deferral.fitting import MethodJob, fit_methods
 from l2d_jax.deferral.method import Panel, Training
-from l2d_jax.deferral.surrogates import Softmax
+from l2d_jax.deferral.methods.surrogates import Softmax
 from l2d_jax.embedding.encoder import Encoder, EncoderSettings
 from l2d_jax.expertise.predictor import Pool, PredictorJob
-from l2d_jax.expertise.ssl import EmbeddingFixMatch
+from l2d_jax.expertise.predictors.ssl import EmbeddingFixMatch
 from l2d_jax.training.engine import Engine
 from l2d_jax.training.optimizer import Optimizer
 from l2d_jax.training.trainer import Trainer

@@ -130,7 +130,7 @@ def _check(values: Values) -> None:
 
 
 def _report(values: Values) -> None:
-    from l2d_jax.experiments.merging import merge_reports
+    from l2d_jax.studies.workdir.merging import merge_reports
 
     print(merge_reports(values["workdirs"], values["out"]).summary)
 
@@ -149,7 +149,7 @@ def _onboard(values: Values) -> None:
 
 
 def _save(make: Callable[..., Any], values: Values, folder: str) -> None:
-    from l2d_jax.team.storage import require_writable
+    from l2d_jax.team.storage.folder import require_writable
 
     require_writable(folder)
     model = make(**values)
@@ -207,7 +207,7 @@ def _write(make: Callable[..., Any], values: Values) -> Any:
 
 def _require_harmless(path: str, values: Values) -> None:
     from l2d_jax.io.writing import require_table_path
-    from l2d_jax.team.storage import is_part_of_a_model
+    from l2d_jax.team.storage.folder import is_part_of_a_model
 
     for name in values.keys() & {
         "cases",

@@ -15,10 +15,10 @@ from ml_collections import ConfigDict
 
 from l2d_jax.cli.names import built_in_configs
 from l2d_jax.errors import L2DError, look_up, require
-from l2d_jax.experiments.run import STUDIES, run_study
-from l2d_jax.experiments.study import Study
 from l2d_jax.registration import described
 from l2d_jax.settings import annotations, flatten, override
+from l2d_jax.studies.runner import STUDIES, run_study
+from l2d_jax.studies.study import Study
 
 
 def base_config(study: str) -> ConfigDict:

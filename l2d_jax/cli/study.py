@@ -56,14 +56,14 @@ def run(values: Values, overrides: dict[str, str]) -> None:
 
     from l2d_jax.backend.allocator import keep_freed_memory
     from l2d_jax.cli.config import load_config, to_study
-    from l2d_jax.experiments.run import run_study
+    from l2d_jax.studies.runner import run_study
 
     study = to_study(load_config(values["config"]), overrides)
     if show:
         for path, value in study.checked().resolved().items():
             print(f"{path} = {','.join(map(str, value)) if isinstance(value, tuple) else value}")
     elif is_dry:
-        from l2d_jax.experiments.dry_run import describe_study
+        from l2d_jax.studies.dry_run import describe_study
 
         print(describe_study(study, values.get("workdir"), worker[1]))
     else:

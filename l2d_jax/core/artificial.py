@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 
 from l2d_jax.core.arguments import ArrayError, as_classes, check_shapes, namespace_of
-from l2d_jax.core.cases import Array
+from l2d_jax.core.arrays import Array
 
 
 def artificial_answers(

@@ -5,14 +5,7 @@ from typing import Any
 
 import jax
 
-Array = Any  # NumPy on the host, JAX inside a step
-
-
-class Replaceable:
-    """Gives a frozen dataclass the `replace` that the settings have from Flax."""
-
-    def replace(self: Any, **changes: Any) -> Any:
-        return dataclasses.replace(self, **changes)
+from l2d_jax.core.arrays import Array, Replaceable, take
 
 
 @jax.tree_util.register_dataclass
@@ -37,7 +30,7 @@ class Cases(Replaceable):
         return self.log_probs.shape[-1]
 
     def at(self, rows: Any) -> "Cases":
-        return jax.tree.map(lambda array: array[rows], self)
+        return take(self, rows)
 
     def on_device(self) -> "Cases":
         """For cases that many runs will score, so that they are copied once."""

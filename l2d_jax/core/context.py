@@ -5,7 +5,8 @@ import dataclasses
 import jax
 import numpy as np
 
-from l2d_jax.core.cases import Array, Cases, Replaceable
+from l2d_jax.core.arrays import Array, Replaceable
+from l2d_jax.core.cases import Cases
 from l2d_jax.core.reviews import Reviews
 
 

@@ -16,7 +16,7 @@ from l2d_jax.core.arguments import (
     check_shapes,
     nan_for_bad_labels,
 )
-from l2d_jax.core.cases import Array
+from l2d_jax.core.arrays import Array
 from l2d_jax.core.formulas import ifd as formulas
 from l2d_jax.core.formulas.ifd import Profile
 from l2d_jax.core.formulas.surrogates import logit_gap_score

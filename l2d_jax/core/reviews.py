@@ -6,7 +6,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from l2d_jax.core.cases import Array, Replaceable
+from l2d_jax.core.arrays import Array, Replaceable
 
 
 @jax.tree_util.register_dataclass

@@ -8,7 +8,7 @@ rows does not matter.
 from typing import Any, NamedTuple
 
 from l2d_jax.core.arguments import check_shapes, namespace_of
-from l2d_jax.core.cases import Array
+from l2d_jax.core.arrays import Array
 
 
 class BudgetCurve(NamedTuple):

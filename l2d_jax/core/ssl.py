@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 
 from l2d_jax.core.arguments import as_floats, check_shapes
-from l2d_jax.core.cases import Array
+from l2d_jax.core.arrays import Array
 from l2d_jax.core.formulas import ssl as formulas
 from l2d_jax.core.formulas.surrogates import ABSENT
 

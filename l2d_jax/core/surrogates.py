@@ -14,7 +14,7 @@ import jax
 import jax.numpy as jnp
 
 from l2d_jax.core.arguments import as_classes, as_floats, as_mask, check_shapes, nan_for_bad_labels
-from l2d_jax.core.cases import Array
+from l2d_jax.core.arrays import Array
 from l2d_jax.core.formulas import surrogates as formulas
 
 

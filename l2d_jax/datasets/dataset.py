@@ -6,7 +6,7 @@ from typing import Literal
 import jax
 import numpy as np
 
-from l2d_jax.core.cases import Array
+from l2d_jax.core.arrays import Array
 from l2d_jax.core.reviews import Reviews
 from l2d_jax.randomness import generator
 

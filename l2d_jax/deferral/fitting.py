@@ -8,12 +8,13 @@ import jax
 import numpy as np
 from flax import struct
 
+from l2d_jax.core.arrays import Tree
 from l2d_jax.core.cases import Cases
 from l2d_jax.core.context import Context
 from l2d_jax.deferral.method import Batch, Decision, Method, Panel, Trainable, Training
 from l2d_jax.errors import require
 from l2d_jax.training.optimizer import Optimizer
-from l2d_jax.training.task import Minibatches, Outcome, Run, Step, Tree
+from l2d_jax.training.task import Minibatches, Outcome, Run, Step
 from l2d_jax.training.trainer import Trainer
 
 

@@ -6,13 +6,14 @@ import jax
 import jax.numpy as jnp
 from flax import struct
 
-from l2d_jax.core.cases import Array, Cases
+from l2d_jax.core.arrays import Array, Tree
+from l2d_jax.core.cases import Cases
 from l2d_jax.core.context import Context
 from l2d_jax.embedding.backbone import Backbone
 from l2d_jax.networks.heads import Head
 from l2d_jax.settings import static
 from l2d_jax.training.optimizer import Optimizer
-from l2d_jax.training.task import Outcome, Tree
+from l2d_jax.training.task import Outcome
 
 
 @struct.dataclass

@@ -5,13 +5,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from l2d_jax.core.arrays import Tree, take
 from l2d_jax.core.cases import Cases
 from l2d_jax.deferral.contexts import Contexts, with_covariates_as_features
 from l2d_jax.deferral.fitting import Fitted
 from l2d_jax.deferral.method import Decision
 from l2d_jax.deferral.problem import KnownExperts
 from l2d_jax.deferral.router import PairScores
-from l2d_jax.training.task import Tree, take
 
 # Some of the pairs, the decision that covers them, and their row and column in its scores.
 _Part = tuple[np.ndarray | slice, Decision, np.ndarray | int, np.ndarray]

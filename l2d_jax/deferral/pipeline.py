@@ -9,9 +9,9 @@ import numpy as np
 
 from l2d_jax.core.cases import Cases
 from l2d_jax.deferral.contexts import Contexts, with_covariates_as_features
-from l2d_jax.deferral.end_to_end import fit_over_backbones
 from l2d_jax.deferral.fitting import MethodJob, fit_methods
 from l2d_jax.deferral.method import Panel, Training
+from l2d_jax.deferral.over_backbone import fit_over_backbones
 from l2d_jax.deferral.panel import build_panel, only_training_reviews
 from l2d_jax.deferral.panel_scorer import PanelScorer
 from l2d_jax.deferral.problem import HeldOut, KnownCases, KnownExperts, Outcomes

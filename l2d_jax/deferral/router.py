@@ -5,12 +5,12 @@ from typing import ClassVar, NamedTuple, Protocol, Self, runtime_checkable
 
 import numpy as np
 
+from l2d_jax.core.arrays import Tree
 from l2d_jax.core.cases import Cases
 from l2d_jax.core.reviews import Reviews
 from l2d_jax.deferral.method import Method
 from l2d_jax.deferral.problem import KnownExperts
 from l2d_jax.routing.calibration import MarginMap
-from l2d_jax.training.task import Tree
 
 
 class PairScores(NamedTuple):

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from flax import struct
 
-from l2d_jax.core.cases import Array
+from l2d_jax.core.arrays import Array
 
 _SAMPLE = 2048  # the cases of a group over which its functions are made uncorrelated
 _RIDGE = 1e-3  # keeps the inverse of the kernel within float32's reach when inducing points nearly coincide

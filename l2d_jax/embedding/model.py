@@ -9,10 +9,11 @@ import numpy as np
 import optax
 from flax import struct
 
+from l2d_jax.core.arrays import Tree
 from l2d_jax.networks.heads import EmbeddingNetwork
 from l2d_jax.settings import static
 from l2d_jax.training.optimizer import Optimizer
-from l2d_jax.training.task import Minibatches, Outcome, Run, Step, Tree
+from l2d_jax.training.task import Minibatches, Outcome, Run, Step
 from l2d_jax.training.trainer import Trainer
 
 

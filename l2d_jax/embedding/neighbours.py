@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from l2d_jax.core.cases import Array
+from l2d_jax.core.arrays import Array
 from l2d_jax.embedding.kernel import spread_sample
 
 _ANCHORS, _AXES, _NEIGHBOURS = 16_384, 256, 10

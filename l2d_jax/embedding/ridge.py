@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 import scipy  # which loads `optimize` on first use: routing never needs it
 
-from l2d_jax.core.cases import Array
+from l2d_jax.core.arrays import Array
 from l2d_jax.randomness import generator
 
 FOLDS = 5

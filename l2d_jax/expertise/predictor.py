@@ -7,9 +7,9 @@ from typing import Any, ClassVar, Protocol, runtime_checkable
 
 import numpy as np
 
+from l2d_jax.bayes.geometry import PoolGeometry
 from l2d_jax.core.cases import Cases
 from l2d_jax.core.reviews import Reviews
-from l2d_jax.expertise.geometry import PoolGeometry
 from l2d_jax.training.trainer import Trainer
 
 # Maps cases to P(the expert is right). It may read their labels unless those are None.

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from l2d_jax.expertise.bayes import fit_one
-from l2d_jax.expertise.effects import FOR_FEW_ANSWERS
+from l2d_jax.bayes.effects import FOR_FEW_ANSWERS
 from l2d_jax.expertise.predictor import Pool
+from l2d_jax.expertise.predictors.bayes import fit_one
 
 _CANDIDATES = 1000  # of a class. Any further cases follow in random order
 _LEAST_CURVATURE = 0.02  # no prediction is so sure that an answer could not overturn it

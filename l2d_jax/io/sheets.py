@@ -14,16 +14,16 @@ import python_calamine
 
 from l2d_jax.errors import L2DError, require
 from l2d_jax.files import format_of, local_path
-from l2d_jax.io.delimited import DelimitedGrid
-from l2d_jax.io.grids import FrameGrid, Grid, ParquetGrid, WorksheetGrid
-from l2d_jax.io.header import HEAD_ROWS, has_key, key_parts, seems_to_be_data
-from l2d_jax.io.json_records import read_json
+from l2d_jax.io.formats.delimited import DelimitedGrid
+from l2d_jax.io.formats.grids import FrameGrid, Grid, ParquetGrid, WorksheetGrid
+from l2d_jax.io.formats.header import HEAD_ROWS, has_key, key_parts, seems_to_be_data
+from l2d_jax.io.formats.json_records import read_json
+from l2d_jax.io.formats.text_files import TextFile
 from l2d_jax.io.layout import Layout
 from l2d_jax.io.limits import within_limit
 from l2d_jax.io.names import fold
 from l2d_jax.io.reading import Reading
 from l2d_jax.io.tables import Table
-from l2d_jax.io.text_files import TextFile
 from l2d_jax.notices import some, warn
 
 Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 from matplotlib.axes import Axes
 
-from l2d_jax.expertise.registry import COMPLETE
+from l2d_jax.expertise.predictors.registry import COMPLETE
 from l2d_jax.report import published, rivals
 from l2d_jax.report.content import Panel, Plot, Report, Subject, Table, cell, series_names
 from l2d_jax.report.panels import plot_of, styles

@@ -8,17 +8,17 @@ import numpy as np
 import pandas as pd
 
 from l2d_jax import notices
-from l2d_jax.expertise.drift import find_drift
+from l2d_jax.bayes.drift import find_drift
 from l2d_jax.io.image_folder import load_image
+from l2d_jax.io.inputs import InputSources
 from l2d_jax.io.layout import Layout
+from l2d_jax.io.log import Log
 from l2d_jax.io.names import match
 from l2d_jax.notices import some, warn
 from l2d_jax.report.intervals import proportion
 from l2d_jax.team import diagnostics
 from l2d_jax.team.covariates import Covariate
 from l2d_jax.team.image_features import image_paths
-from l2d_jax.team.inputs import InputSources
-from l2d_jax.team.log import Log
 from l2d_jax.team.reviewer_checks import vote_of_the_others, warn_of_changes, warn_of_reviewers
 from l2d_jax.team.text_features import read_texts
 from l2d_jax.team.unlabelled import obstacle_to_learning

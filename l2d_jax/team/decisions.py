@@ -7,18 +7,18 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from l2d_jax.bayes.worth import ROUNDING, Posterior, posterior, worth
 from l2d_jax.core.cases import Cases
 from l2d_jax.core.reviews import Reviews
-from l2d_jax.deferral.decisions import ROUNDING, Posterior, posterior, worth
+from l2d_jax.io.inputs import InputSources
 from l2d_jax.io.layout import Layout
 from l2d_jax.io.review_table import read_reviews
 from l2d_jax.io.sheets import Source
 from l2d_jax.io.staffing import read_available
 from l2d_jax.routing.assignment import assign, best_pairs
-from l2d_jax.team.inputs import InputSources
 from l2d_jax.team.model import Model
 from l2d_jax.team.queue import DECIDE_FEE, Pairs, Terms, candidates, read_queue, warn_of_newcomers
-from l2d_jax.team.storage import as_model
+from l2d_jax.team.storage.folder import as_model
 
 WAITING = "not settled: an answer is worth its fee, but nobody has capacity left"
 

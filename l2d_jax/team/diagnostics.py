@@ -3,10 +3,10 @@
 import numpy as np
 import pandas as pd
 
-from l2d_jax.deferral.classifier import seems_trained_on
+from l2d_jax.embedding.classifier import seems_trained_on
 from l2d_jax.io.case_table import TRAIN, VALIDATION
+from l2d_jax.io.log import Log
 from l2d_jax.notices import counted, some, warn
-from l2d_jax.team.log import Log
 
 
 def warn_if_only_unsure(log: Log, confidence: np.ndarray | None = None) -> None:

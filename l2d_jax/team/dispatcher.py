@@ -23,7 +23,7 @@ from l2d_jax.team.model import Model, Predictions
 from l2d_jax.team.queue import DECIDE_FEE, Terms, require_budget
 from l2d_jax.team.routes import NO_HISTORY
 from l2d_jax.team.single_case import CaseReader, Names
-from l2d_jax.team.storage import as_model
+from l2d_jax.team.storage.folder import as_model
 
 
 class _Saved(pydantic.BaseModel):

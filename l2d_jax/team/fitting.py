@@ -8,30 +8,30 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from l2d_jax.bayes.drift import find_drift
+from l2d_jax.bayes.router import Bayes, BayesScorer
 from l2d_jax.core.cases import Cases
 from l2d_jax.core.reviews import Assessments
-from l2d_jax.deferral.bayes import Bayes, BayesScorer
-from l2d_jax.deferral.classifier import Classifier, fit_classifier
 from l2d_jax.deferral.method import Training, reads_priors
+from l2d_jax.deferral.methods.registry import METHODS
 from l2d_jax.deferral.pipeline import Candidate, choose, fit_candidates
 from l2d_jax.deferral.problem import KnownCases, KnownExperts
-from l2d_jax.deferral.registry import METHODS
 from l2d_jax.deferral.router import Router
 from l2d_jax.deferral.settings import FOR_A_LOG
+from l2d_jax.embedding.classifier import Classifier, fit_classifier
 from l2d_jax.embedding.ridge import assign_folds
 from l2d_jax.errors import look_up, require
-from l2d_jax.expertise.drift import find_drift
 from l2d_jax.io.case_table import VALIDATION
+from l2d_jax.io.inputs import InputSources
 from l2d_jax.io.layout import Layout, as_names
 from l2d_jax.io.limits import within_limit
+from l2d_jax.io.log import Log
 from l2d_jax.io.sheets import Source
 from l2d_jax.io.staffing import Directory, read_priors
 from l2d_jax.notices import counted
 from l2d_jax.settings import override
 from l2d_jax.team import diagnostics
 from l2d_jax.team.baselines import confidence_cuts
-from l2d_jax.team.inputs import InputSources
-from l2d_jax.team.log import Log
 from l2d_jax.team.model import History, Model
 from l2d_jax.team.preprocessor import Preprocessor
 from l2d_jax.team.reviewer_checks import IGNORES_TIME, USES_RECENT, warn_of_changes, warn_of_reviewers

@@ -9,22 +9,22 @@ import pandas as pd
 
 from l2d_jax.core.cases import Cases
 from l2d_jax.core.reviews import Reviews
-from l2d_jax.deferral.classifier import InputArrays, InputScaling, fit_classifier
+from l2d_jax.embedding.classifier import InputArrays, InputScaling, fit_classifier
 from l2d_jax.embedding.model import EmbeddingSettings, train_embeddings
 from l2d_jax.embedding.views import ViewSettings, perturb
 from l2d_jax.errors import look_up, require
 from l2d_jax.expertise.artificial import artificial_answers
 from l2d_jax.expertise.predictor import Expertise, JointPredictor, Pool, Predictor, PredictorJob
-from l2d_jax.expertise.registry import PREDICTORS
+from l2d_jax.expertise.predictors.registry import PREDICTORS
+from l2d_jax.io.inputs import InputSources
 from l2d_jax.io.layout import Layout, as_names
 from l2d_jax.io.limits import within_limit
+from l2d_jax.io.log import Log
 from l2d_jax.io.names import match
 from l2d_jax.notices import some, warn
 from l2d_jax.randomness import generator
 from l2d_jax.settings import flatten, override
 from l2d_jax.team.fitting import in_first_fold
-from l2d_jax.team.inputs import InputSources
-from l2d_jax.team.log import Log
 from l2d_jax.team.preprocessor import Preprocessor
 from l2d_jax.training.monitor import ProgressMonitor
 from l2d_jax.training.trainer import Trainer

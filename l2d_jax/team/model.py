@@ -8,15 +8,16 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from l2d_jax.core.cases import Array, Cases
+from l2d_jax.bayes.router import BayesScorer
+from l2d_jax.core.arrays import Array
+from l2d_jax.core.cases import Cases
 from l2d_jax.core.reviews import Reviews
-from l2d_jax.deferral.bayes import BayesScorer
-from l2d_jax.deferral.classifier import Classifier, InputArrays
 from l2d_jax.deferral.router import Router
+from l2d_jax.embedding.classifier import Classifier, InputArrays
 from l2d_jax.errors import require
 from l2d_jax.io.case_table import CaseTable
+from l2d_jax.io.inputs import Inputs, InputSources
 from l2d_jax.io.layout import as_names
-from l2d_jax.team.inputs import Inputs, InputSources
 from l2d_jax.team.preprocessor import Preprocessor
 
 

@@ -10,26 +10,26 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from l2d_jax.bayes.drift import find_drift
+from l2d_jax.bayes.hidden_labels import draw_labels
+from l2d_jax.bayes.router import BayesScorer
+from l2d_jax.bayes.worth import posterior
 from l2d_jax.core.cases import Cases
 from l2d_jax.core.reviews import Reviews
-from l2d_jax.deferral.bayes import BayesScorer
-from l2d_jax.deferral.decisions import posterior
+from l2d_jax.deferral.methods.registry import METHODS
 from l2d_jax.deferral.problem import KnownExperts
-from l2d_jax.deferral.registry import METHODS
 from l2d_jax.deferral.router import Router
 from l2d_jax.errors import require
-from l2d_jax.expertise.drift import find_drift
-from l2d_jax.expertise.latent import draw_labels
+from l2d_jax.io.inputs import InputSources
 from l2d_jax.io.layout import Layout
+from l2d_jax.io.log import Log
 from l2d_jax.io.sheets import Source
 from l2d_jax.io.staffing import Directory
 from l2d_jax.notices import counted, some, warn
 from l2d_jax.team.fitting import read_assessments, require_takes_priors
-from l2d_jax.team.inputs import InputSources
-from l2d_jax.team.log import Log
 from l2d_jax.team.model import History, Model
 from l2d_jax.team.reviewer_checks import IGNORES_TIME, USES_RECENT, warn_of_changes
-from l2d_jax.team.storage import as_model
+from l2d_jax.team.storage.folder import as_model
 from l2d_jax.team.unlabelled import under_each_label
 
 _GAP, _CONFIDENCE, _MOST_LISTED = 0.17, 0.95, 20

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from l2d_jax.deferral.classifier import InputArrays
+from l2d_jax.embedding.classifier import InputArrays
 from l2d_jax.errors import require
 from l2d_jax.io.case_table import CaseTable
+from l2d_jax.io.inputs import Inputs
+from l2d_jax.io.log import Log
 from l2d_jax.io.names import class_key, fold
 from l2d_jax.team.covariates import Covariate
 from l2d_jax.team.image_features import ImageFeatures
-from l2d_jax.team.inputs import Inputs
-from l2d_jax.team.log import Log
 from l2d_jax.team.text_features import TextFeatures
 
 

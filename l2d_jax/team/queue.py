@@ -10,12 +10,12 @@ import numpy as np
 from l2d_jax.errors import require
 from l2d_jax.io.case_table import CaseTable, read_cases
 from l2d_jax.io.costs import equal_costs, read_costs
+from l2d_jax.io.inputs import Inputs, InputSources
 from l2d_jax.io.layout import Layout
 from l2d_jax.io.limits import within_limit
 from l2d_jax.io.sheets import Source
 from l2d_jax.io.staffing import Directory, Rota, read_rota
 from l2d_jax.notices import some, warn
-from l2d_jax.team.inputs import Inputs, InputSources
 from l2d_jax.team.model import Model
 
 DECIDE_FEE = 0.02  # by default. At 0, nearly every case would go round all reviewers

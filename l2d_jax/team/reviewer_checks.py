@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 import scipy  # which loads `special` on first use: routing never needs it
 
+from l2d_jax.bayes.drift import Change
 from l2d_jax.core.reviews import Reviews
-from l2d_jax.expertise.drift import Change
+from l2d_jax.io.log import Log
 from l2d_jax.io.times import as_written, is_date
 from l2d_jax.notices import counted, some, warn
 from l2d_jax.report.intervals import proportion
-from l2d_jax.team.log import Log
 
 USES_RECENT = "Their answers since then count for more."
 IGNORES_TIME = "Only --method=bayes counts recent answers for more."

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from l2d_jax.io.inputs import InputSources
 from l2d_jax.io.layout import Layout
 from l2d_jax.io.sheets import Source
 from l2d_jax.io.staffing import read_available
@@ -14,11 +15,10 @@ from l2d_jax.notices import counted, some, warn
 from l2d_jax.routing.assignment import assign, best_pairs
 from l2d_jax.routing.audit import Audit
 from l2d_jax.routing.threshold import most_deferred
-from l2d_jax.team.inputs import InputSources
 from l2d_jax.team.model import Model
 from l2d_jax.team.queue import Terms, candidates, read_queue, require_budget, warn_of_newcomers
 from l2d_jax.team.reviewer_checks import copy_the_label
-from l2d_jax.team.storage import as_model
+from l2d_jax.team.storage.folder import as_model
 
 NO_HISTORY = "no history: p_expert is the population's prior"
 

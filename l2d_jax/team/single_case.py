@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from l2d_jax.deferral.classifier import InputArrays
+from l2d_jax.embedding.classifier import InputArrays
 from l2d_jax.errors import L2DError, require
 from l2d_jax.io.case_table import read_cases
+from l2d_jax.io.inputs import InputSources
 from l2d_jax.io.layout import Layout
 from l2d_jax.io.names import Key, class_key, fold
 from l2d_jax.io.probability_columns import sum_to_one
 from l2d_jax.notices import some
-from l2d_jax.team.inputs import InputSources
 from l2d_jax.team.model import Model
 
 

@@ -10,13 +10,13 @@ import pandas as pd
 from l2d_jax.errors import require
 from l2d_jax.expertise.predictor import Pool
 from l2d_jax.expertise.suggestion import suggest_cases
+from l2d_jax.io.inputs import InputSources
 from l2d_jax.io.layout import Layout
+from l2d_jax.io.log import Log
 from l2d_jax.io.names import match
 from l2d_jax.notices import counted, warn
 from l2d_jax.randomness import generator
 from l2d_jax.team.fitting import classify_log
-from l2d_jax.team.inputs import InputSources
-from l2d_jax.team.log import Log
 
 
 def suggest(

@@ -4,13 +4,13 @@ import dataclasses
 
 import numpy as np
 
+from l2d_jax.bayes.hidden_labels import LatentLabels, draw_labels
 from l2d_jax.core.cases import Cases
 from l2d_jax.core.reviews import Reviews
-from l2d_jax.deferral.classifier import Classifier, InputArrays, fit_classifier
 from l2d_jax.deferral.settings import FOR_A_LOG
+from l2d_jax.embedding.classifier import Classifier, InputArrays, fit_classifier
 from l2d_jax.errors import require
-from l2d_jax.expertise.latent import LatentLabels, draw_labels
-from l2d_jax.team.log import Log
+from l2d_jax.io.log import Log
 
 _ROUNDS = 2  # of the reviewers' fit and the classifier's in turn
 _FEWEST_OVERLAPS = 10  # cases with several answers

@@ -8,9 +8,10 @@ import jax
 import numpy as np
 
 from l2d_jax.backend import compiling
+from l2d_jax.core.arrays import Tree
 from l2d_jax.training import hosts, parallel
 from l2d_jax.training.step import Scalars, SeedGroup, TrainState, advance_group, begin_group, over_first_axis
-from l2d_jax.training.task import Resident, Tree
+from l2d_jax.training.task import Resident
 
 
 def place(tree: Tree, devices: int, split: bool) -> Tree:

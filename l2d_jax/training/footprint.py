@@ -6,8 +6,9 @@ import math
 import jax
 import numpy as np
 
+from l2d_jax.core.arrays import Tree
 from l2d_jax.training.step import TrainState, begin, first_step, update
-from l2d_jax.training.task import Resident, Task, Tree
+from l2d_jax.training.task import Resident, Task
 
 Signature = tuple[jax.tree_util.PyTreeDef, tuple[jax.ShapeDtypeStruct, ...]]
 

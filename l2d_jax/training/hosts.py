@@ -4,7 +4,7 @@ import jax
 import numpy as np
 from jax.experimental import multihost_utils
 
-from l2d_jax.training.task import Tree
+from l2d_jax.core.arrays import Tree
 
 
 def join(coordinator: str | None, host: int | None, hosts: int | None) -> None:

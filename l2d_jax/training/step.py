@@ -7,8 +7,9 @@ import jax
 import jax.numpy as jnp
 import optax
 
+from l2d_jax.core.arrays import Tree, take
 from l2d_jax.training import parallel
-from l2d_jax.training.task import Outcome, Resident, Step, Task, Trained, Tree, take
+from l2d_jax.training.task import Outcome, Resident, Step, Task, Trained
 
 Scalars = dict[str, jax.Array]
 

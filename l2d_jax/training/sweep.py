@@ -12,6 +12,7 @@ import jax
 import numpy as np
 
 from l2d_jax.backend import compiling, platform
+from l2d_jax.core.arrays import Tree, take
 from l2d_jax.errors import L2DError, require
 from l2d_jax.training import devices, footprint, hosts
 from l2d_jax.training.background import postponed_termination, prefetched
@@ -19,7 +20,7 @@ from l2d_jax.training.checkpoints import Checkpoints, Saved
 from l2d_jax.training.chunks import plan_chunks, repeat_last
 from l2d_jax.training.engine import Engine
 from l2d_jax.training.step import SeedGroup, TrainState
-from l2d_jax.training.task import ImageTable, Resident, Run, Streamed, Tree, take
+from l2d_jax.training.task import ImageTable, Resident, Run, Streamed
 
 log = logging.getLogger(__name__)
 

@@ -8,9 +8,8 @@ import jax
 import numpy as np
 from flax import struct
 
+from l2d_jax.core.arrays import Tree, take
 from l2d_jax.training.optimizer import Optimizer
-
-Tree = Any  # nested containers of arrays
 
 
 class Step(NamedTuple):
@@ -101,8 +100,3 @@ class Minibatches:
 
     def batch(self, drawn: jax.Array) -> Minibatch:
         return Minibatch(drawn, take(self.arrays, drawn))
-
-
-def take(arrays: Tree, index: Any) -> Tree:
-    """Indexes every array of a tree in the same way."""
-    return jax.tree.map(lambda array: array[index], arrays)

@@ -5,14 +5,15 @@ import numpy as np
 import pytest
 
 from l2d_jax.backend import platform
+from l2d_jax.core.arrays import take
 from l2d_jax.deferral.fitting import MethodJob, fit_methods
 from l2d_jax.deferral.method import Panel, Trainable, Training
-from l2d_jax.deferral.registry import METHODS
+from l2d_jax.deferral.methods.registry import METHODS
 from l2d_jax.embedding.model import EmbeddingSettings, train_embeddings
 from l2d_jax.expertise.predictor import Pool, PredictorJob
-from l2d_jax.expertise.registry import PREDICTORS
+from l2d_jax.expertise.predictors.registry import PREDICTORS
 from l2d_jax.training.step import SeedGroup, advance_group, begin_group
-from l2d_jax.training.task import ImageTable, Streamed, take
+from l2d_jax.training.task import ImageTable, Streamed
 from tests.contexts import gather_context
 from tests.samples import clustered_cases
 from tests.training import images

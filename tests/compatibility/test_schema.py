@@ -7,7 +7,7 @@ import numpy as np
 import pydantic
 import pytest
 
-from l2d_jax.team import schema
+from l2d_jax.team.storage import schema
 from tests.samples import ROOT
 
 # A change to this table is a change of format. docs/formats.md says what that takes.

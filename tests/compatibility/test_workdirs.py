@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import l2d_jax
-from l2d_jax.experiments.embedded import CaseSource
+from l2d_jax.studies.embedded import CaseSource
 from tests.compatibility.stored import RELEASE, read_json
 from tests.samples import stored_weights
 

@@ -7,8 +7,8 @@ from scipy import special
 
 from l2d_jax import core
 from l2d_jax.backend import platform
-from l2d_jax.expertise.batches import Answers, FreshBatch
-from l2d_jax.expertise.ssl import EmbeddingCoMatch, EmbeddingFixMatch
+from l2d_jax.expertise.predictors.batches import Answers, FreshBatch
+from l2d_jax.expertise.predictors.ssl import EmbeddingCoMatch, EmbeddingFixMatch
 from l2d_jax.training.task import Step
 from tests.core.calls import calls
 

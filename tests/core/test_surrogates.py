@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from l2d_jax import core
-from l2d_jax.deferral.registry import METHODS
+from l2d_jax.deferral.methods.registry import METHODS
 from tests.core.calls import SURROGATES, calls
 
 # exp(g) = (1, 2, 3) and y = 1, with two experts at exp(g_j) = (4, 10).

@@ -4,14 +4,14 @@ import jax
 import numpy as np
 import pytest
 
+from l2d_jax.core.arrays import take
 from l2d_jax.core.cases import Cases
-from l2d_jax.deferral.end_to_end import fit_over_backbones
 from l2d_jax.deferral.fitting import MethodJob
 from l2d_jax.deferral.method import Panel, Training
-from l2d_jax.deferral.registry import METHODS
+from l2d_jax.deferral.methods.registry import METHODS
+from l2d_jax.deferral.over_backbone import fit_over_backbones
 from l2d_jax.embedding.backbone import Backbone
 from l2d_jax.training.optimizer import Optimizer
-from l2d_jax.training.task import take
 from l2d_jax.training.trainer import Trainer
 from tests.contexts import gather_context
 from tests.samples import slow_but

@@ -12,10 +12,10 @@ from flax import struct
 from l2d_jax.core.cases import Cases
 from l2d_jax.core.reviews import Reviews
 from l2d_jax.deferral.method import Decision, Training
+from l2d_jax.deferral.methods.registry import METHODS
 from l2d_jax.deferral.panel import build_panel
 from l2d_jax.deferral.pipeline import Candidate, choose, fit_candidates, for_unseen_experts
 from l2d_jax.deferral.problem import GivenContext, HeldOut, KnownCases, KnownExperts, Outcomes
-from l2d_jax.deferral.registry import METHODS
 from l2d_jax.deferral.router import PairScores
 from l2d_jax.deferral.settings import FOR_A_LOG, Pipeline
 from l2d_jax.deferral.validation import Routed

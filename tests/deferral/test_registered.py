@@ -5,13 +5,13 @@ import numpy as np
 import pytest
 
 from l2d_jax import L2DError, core, register_method
+from l2d_jax.core.arrays import take
 from l2d_jax.core.context import Context
 from l2d_jax.deferral.fitting import MethodJob, fit_methods
 from l2d_jax.deferral.method import Batch, Panel, Training, reads_priors
-from l2d_jax.deferral.registry import METHODS
+from l2d_jax.deferral.methods.registry import METHODS
 from l2d_jax.settings import flatten
 from l2d_jax.training.optimizer import Optimizer
-from l2d_jax.training.task import take
 from l2d_jax.training.trainer import Trainer
 from tests.samples import assert_same, clustered_cases
 

@@ -9,7 +9,7 @@ from l2d_jax import core
 from l2d_jax.backend import platform
 from l2d_jax.core.cases import Cases
 from l2d_jax.deferral.method import Batch, Panel, Training
-from l2d_jax.deferral.triage import Triage, assign
+from l2d_jax.deferral.methods.triage import Triage, assign
 from l2d_jax.errors import L2DError
 
 KEY = jax.random.key(0)

@@ -9,17 +9,17 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from l2d_jax.core.arrays import take
 from l2d_jax.core.cases import Cases
 from l2d_jax.core.context import Context
 from l2d_jax.core.formulas.ifd import Beta
 from l2d_jax.deferral.fitting import MethodJob, fit_methods
 from l2d_jax.deferral.method import Batch, Panel, Training
-from l2d_jax.deferral.profiles import profile
-from l2d_jax.deferral.registry import METHODS
+from l2d_jax.deferral.methods.profiles import profile
+from l2d_jax.deferral.methods.registry import METHODS
 from l2d_jax.errors import L2DError
 from l2d_jax.settings import override
 from l2d_jax.training.optimizer import Optimizer
-from l2d_jax.training.task import take
 from l2d_jax.training.trainer import Trainer
 from tests.contexts import gather_context
 from tests.samples import assert_same, clustered_cases

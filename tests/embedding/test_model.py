@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from l2d_jax.deferral.classifier import InputArrays, fit_classifier
+from l2d_jax.embedding.classifier import InputArrays, fit_classifier
 from l2d_jax.embedding.model import EmbeddingSettings, train_embeddings
 from l2d_jax.embedding.ridge import fit_temperature
 from l2d_jax.training.optimizer import Optimizer

@@ -6,9 +6,9 @@ from sklearn import svm
 from l2d_jax.core.cases import Cases
 from l2d_jax.embedding.views import ViewSettings, perturb
 from l2d_jax.expertise.artificial import artificial_answers
-from l2d_jax.expertise.batches import Answers, ViewBatches
 from l2d_jax.expertise.predictor import Pool, PredictorJob, as_probabilities
-from l2d_jax.expertise.registry import PREDICTORS
+from l2d_jax.expertise.predictors.batches import Answers, ViewBatches
+from l2d_jax.expertise.predictors.registry import PREDICTORS
 from l2d_jax.expertise.selection import draw_per_class
 from l2d_jax.settings import override
 from l2d_jax.training.trainer import Trainer

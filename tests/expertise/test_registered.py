@@ -5,7 +5,7 @@ import pytest
 
 from l2d_jax import L2DError, register_predictor
 from l2d_jax.expertise.predictor import Pool, PredictorJob
-from l2d_jax.expertise.registry import PREDICTORS
+from l2d_jax.expertise.predictors.registry import PREDICTORS
 from l2d_jax.training.trainer import Trainer
 from tests.samples import clustered_cases
 

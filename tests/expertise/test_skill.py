@@ -3,10 +3,10 @@ import numpy as np
 import pytest
 from scipy import special
 
+from l2d_jax.bayes.skill import fit_skill, skill_logits
+from l2d_jax.bayes.variational import Gaussian, improve
 from l2d_jax.core.cases import Cases
 from l2d_jax.core.reviews import Reviews
-from l2d_jax.expertise.skill import fit_skill, skill_logits
-from l2d_jax.expertise.variational import Gaussian, improve
 from tests.samples import clustered_cases
 
 CASES = clustered_cases(np.random.default_rng(0), 800, classes=3, width=4)

@@ -9,10 +9,10 @@ import pytest
 import xlsxwriter
 
 from l2d_jax import L2DError, Layout, notices, write_table
+from l2d_jax.io.inputs import InputSources
 from l2d_jax.io.limits import LIMITS
+from l2d_jax.io.log import Log
 from l2d_jax.io.sheets import Sheet
-from l2d_jax.team.inputs import InputSources
-from l2d_jax.team.log import Log
 
 IDS = ["007", "4295367682", "NA", "é 1"]
 CASES = "case,label\n007,3\n4295367682,zèbre\nNA,3\né 1,zèbre\n"

@@ -2,7 +2,7 @@ import pytest
 
 import l2d_jax
 from l2d_jax import notices
-from l2d_jax.team import policies
+from l2d_jax.evaluation import policies
 from tests.team.world import PAST, TODAY
 
 

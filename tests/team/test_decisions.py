@@ -6,8 +6,8 @@ import pytest
 from scipy import special
 
 import l2d_jax
+from l2d_jax.io.inputs import InputSources
 from l2d_jax.io.layout import Layout
-from l2d_jax.team.inputs import InputSources
 from l2d_jax.team.queue import read_queue
 from tests.answers import OneCase
 from tests.team.world import CLASSES, PAST, SKILL, TODAY, make_world

@@ -6,7 +6,7 @@ from PIL import Image
 
 import l2d_jax
 from l2d_jax import L2DError, Layout
-from l2d_jax.deferral.registry import METHODS
+from l2d_jax.deferral.methods.registry import METHODS
 from l2d_jax.team import fitting
 from tests.networks.test_pretrained import timm_resnet
 from tests.samples import slow_but

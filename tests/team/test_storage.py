@@ -4,7 +4,7 @@ import shutil
 import pytest
 
 import l2d_jax
-from l2d_jax.team import storage
+from l2d_jax.team.storage import folder as storage
 from tests.team.world import TODAY
 
 

@@ -10,8 +10,8 @@ import jax
 import numpy as np
 
 from l2d_jax.core.cases import Cases
-from l2d_jax.expertise.plain import CoMatch
 from l2d_jax.expertise.predictor import Pool, PredictorJob
+from l2d_jax.expertise.predictors.plain import CoMatch
 from l2d_jax.files import cache_folder
 from l2d_jax.settings import override
 from l2d_jax.training import hosts

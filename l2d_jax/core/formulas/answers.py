@@ -13,7 +13,7 @@ from operator import add, or_
 import numpy as np
 
 from l2d_jax.core.arguments import namespace_of
-from l2d_jax.core.cases import Array
+from l2d_jax.core.arrays import Array
 
 NEVER = 1e20  # a fee that no answer is worth. Infinity times a chance of 0 would be NaN
 # Gauss-Hermite quadrature: the roots of the fifth Hermite polynomial, with weights from the fourth.

@@ -1,0 +1,1 @@
+"""The deferral methods, and their registry."""

@@ -1,0 +1,135 @@
+"""Any deferral method over a backbone that is trained with it."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any, NamedTuple, cast
+
+import numpy as np
+from flax import struct
+
+from l2d_jax.core.arrays import Array, Tree, take
+from l2d_jax.core.cases import Cases
+from l2d_jax.core.context import Context
+from l2d_jax.deferral.fitting import DeferralTask, Fitted, MethodJob, fit_methods
+from l2d_jax.deferral.method import (
+    Batch,
+    Decision,
+    Method,
+    Panel,
+    Trainable,
+    Training,
+    reads_context_features,
+)
+from l2d_jax.embedding.backbone import Backbone
+from l2d_jax.embedding.backbone_training import train_end_to_end
+from l2d_jax.embedding.encoder import Encoder
+from l2d_jax.randomness import generator
+from l2d_jax.training.task import Outcome, Run, Step, Streamed
+from l2d_jax.training.trainer import Trainer
+
+
+class _Images(NamedTuple):
+    views: dict[str, Array]
+    batch: Batch  # without features or a key
+
+
+@struct.dataclass
+class _Head(DeferralTask):
+    def init(self, step: Step) -> tuple[Tree, Tree]:
+        return self.method.init(self.training, step.key, *self._batch(step)[:2])
+
+    def loss(self, params: Tree, state: Tree, step: Step) -> Outcome:
+        return self.method.loss(self.training, params, state, self._batch(step))
+
+    def _batch(self, step: Step) -> Batch:
+        views, batch = step.batch
+        contexts = _with_features(batch.panel.contexts, views.get("plain context"))
+        cases = dataclasses.replace(batch.cases, features=views["weak"])
+        return batch._replace(
+            cases=cases, panel=dataclasses.replace(batch.panel, contexts=contexts), key=step.key
+        )
+
+
+@dataclasses.dataclass(frozen=True)
+class _OverBackbone(Fitted):
+    encoder: Encoder
+
+    def decide(self, cases: Cases, context: Context | None = None) -> Decision:
+        bare = _bare(cases, self.method, self.training)
+        if context is not None:
+            images = _context_images(self.method, context)
+            context = dataclasses.replace(context, cases=_bare(context.cases, self.method, self.training))
+            context = _with_features(context, None if images is None else self.encoder.encode(images))
+        return super().decide(dataclasses.replace(bare, features=self.encoder.encode(cases.images)), context)
+
+    def weights(self) -> Tree:
+        statistics = dict(self.encoder.variables)
+        return {
+            "params": {"backbone": statistics.pop("params"), "head": self.params},
+            "state": {"backbone": statistics, "head": self.state},
+        }
+
+
+def fit_over_backbones(jobs: Sequence[MethodJob], cases: Cases, trainer: Trainer, stage: str) -> list[Fitted]:
+    """For jobs of one method."""
+    images, cases = cases.images, cases.without_images()
+    if not isinstance(jobs[0].method, Trainable):  # it has no gradient to give, so it keeps the embedding
+        return fit_methods(jobs, cases, trainer, stage)
+    by_name = {job.name: job for job in jobs}
+    source = Streamed(lambda run, step: _draw_batch(by_name[run.name], cases, step), images)
+    runs = [Run(job.name, job.seed, _Head(cast(Trainable, job.method), job.training)) for job in jobs]
+    backbones = [backbone_of(job.method, job.training) for job in jobs]
+    return [
+        _OverBackbone(job.name, job.method, job.training, network.params, network.state, network.encoder)
+        for job, network in zip(jobs, train_end_to_end(trainer, stage, runs, backbones, source), strict=True)
+    ]
+
+
+def backbone_of(method: Method, training: Training) -> Backbone:
+    if training.error_backbone and not _trains_classifier(method, training):
+        return dataclasses.replace(training.backbone, name=training.error_backbone)
+    return training.backbone
+
+
+def _draw_batch(job: MethodJob, cases: Cases, step: int) -> _Images:
+    method, training, panel = job.method, job.training, job.panel
+    random, (experts, count) = generator("images", job.seed, step), panel.correct.shape
+    rows, chosen, contexts = random.integers(count, size=training.batch_size), np.arange(experts), None
+    views = {"weak": rows}
+    if panel.contexts is not None:
+        # Sampled here, so that only these experts' contexts go through the backbone.
+        chosen = random.permutation(experts)[: getattr(method, "sampled_experts", experts)]
+        draws = random.integers(len(panel.contexts.answers), size=len(chosen))
+        items = _bare(panel.contexts.cases, method, training, (draws[None], chosen[None]))
+        contexts = take(panel.contexts.replace(cases=None), (draws[None], chosen[None])).replace(cases=items)
+        if reads_context_features(method):
+            views["plain context"] = contexts.rows.clip(0).ravel()
+    pairs = np.ix_(chosen, rows)
+    here = Panel(panel.correct[pairs], panel.observed[pairs], contexts)
+    starts_epoch = np.bool_(step % max(count // len(rows), 1) == 0)
+    return _Images(views, Batch(_bare(cases, method, training, rows), here, None, starts_epoch, rows))
+
+
+def _trains_classifier(method: Method, training: Training) -> bool:
+    return training.train_classifier and getattr(method, "trains_classifier", True)
+
+
+def _bare(cases: Cases, method: Method, training: Training, rows: Any = slice(None)) -> Cases:
+    """These rows, without features or images. A classifier that is trained jointly starts from nothing."""
+    bare = Cases(None, cases.log_probs, cases.labels).at(rows)
+    if not _trains_classifier(method, training):
+        return bare
+    return bare.replace(log_probs=np.full(bare.log_probs.shape, -np.log(cases.classes), np.float32))
+
+
+def _context_images(method: Method, context: Context) -> np.ndarray | None:
+    if not (method.adapts and reads_context_features(method)):
+        return None
+    return context.cases.images.reshape(-1, *context.cases.images.shape[-3:])
+
+
+def _with_features(context: Context | None, features: Array | None) -> Context | None:
+    if context is None or features is None:
+        return context
+    cases = dataclasses.replace(context.cases, features=features.reshape(*context.answers.shape, -1))
+    return dataclasses.replace(context, cases=cases)

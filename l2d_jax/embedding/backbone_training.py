@@ -1,0 +1,141 @@
+"""Trains a backbone under any head, on batches of images that are augmented on the device."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from flax import struct
+
+from l2d_jax.core.arrays import Tree
+from l2d_jax.embedding.backbone import Backbone
+from l2d_jax.embedding.encoder import Encoder, EncoderSettings
+from l2d_jax.embedding.pixels import prepared, viewed
+from l2d_jax.networks.convolution import Mode
+from l2d_jax.networks.heads import Head
+from l2d_jax.networks.pretrained import load_network
+from l2d_jax.randomness import generator
+from l2d_jax.settings import static
+from l2d_jax.training import parallel
+from l2d_jax.training.optimizer import Optimizer
+from l2d_jax.training.task import Outcome, Run, Step, Streamed, Task
+from l2d_jax.training.trainer import Trainer
+
+
+@struct.dataclass
+class EndToEnd:
+    """A batch is a named tuple whose `views` hold uint8 images. The head gets features in their place.
+
+    A view's name starts with its augmentation. The run's inputs are the head's, and the starting weights.
+    """
+
+    head: Task
+    backbone: Backbone
+    network: nn.Module = static(None)
+
+    @property
+    def optimizer(self) -> Optimizer:
+        return self.head.optimizer
+
+    def init(self, step: Step) -> tuple[Tree, Tree]:
+        statistics = dict(step.inputs[1])
+        weights = statistics.pop("params")
+        params, state = self.head.init(self._encoded(weights, statistics, step)[0])
+        return {"backbone": weights, "head": params}, {"backbone": statistics, "head": state}
+
+    def loss(self, params: Tree, state: Tree, step: Step) -> Outcome:
+        step, statistics = self._encoded(params["backbone"], state["backbone"], step)
+        outcome = self.head.loss(params["head"], state["head"], step)
+        return outcome._replace(state={"backbone": statistics, "head": outcome.state})
+
+    def _encoded(self, weights: Tree, statistics: Tree, step: Step) -> tuple[Step, Tree]:
+        key, *keys = jax.random.split(step.key, 1 + len(step.batch.views))
+        views = {}
+        for view_key, (name, images) in zip(keys, step.batch.views.items(), strict=True):
+            image_keys = parallel.device_part(jax.random.split(view_key, len(images)))
+            views[name] = viewed(name.split()[0], image_keys, parallel.device_part(images))
+        # One pass, so that all views share the batch statistics.
+        images = prepared(jnp.concatenate(list(views.values())), self.backbone.size, self.backbone.precision)
+        features, statistics = self.network.apply(
+            {"params": weights, **statistics}, images, Mode(True, parallel.axis()), mutable="batch_stats"
+        )
+        parts = jnp.split(features.astype(jnp.float32), np.cumsum(list(map(len, views.values())))[:-1])
+        batch = step.batch._replace(views=dict(zip(views, map(parallel.gathered, parts), strict=True)))
+        return Step(batch, step.inputs[0], key, step.number), statistics
+
+
+class TrainedNetwork(NamedTuple):
+    encoder: Encoder  # the backbone
+    params: Tree  # of the head
+    state: Tree
+
+
+def train_end_to_end(
+    trainer: Trainer, stage: str, runs: Sequence[Run], backbones: Sequence[Backbone], source: Streamed
+) -> list[TrainedNetwork]:
+    """Trains a backbone under each run's task, which is its head."""
+    loaded = functools.cache(load_network)
+    networks, starts = zip(
+        *(loaded(backbone.name, run.seed) for run, backbone in zip(runs, backbones, strict=True)), strict=True
+    )
+    whole = [
+        Run(run.name, run.seed, EndToEnd(run.task, backbone, network), (run.inputs, start))
+        for run, backbone, network, start in zip(runs, backbones, networks, starts, strict=True)
+    ]
+    results = []
+    for backbone, network, (params, state) in zip(
+        backbones, networks, trainer.train(stage, whole, source), strict=True
+    ):
+        variables = {"params": params["backbone"], **state["backbone"]}
+        settings = EncoderSettings(backbone.name, backbone.size, 64)
+        encoder = Encoder(settings, (network, variables), trainer.engine.devices)
+        results.append(TrainedNetwork(encoder, params["head"], state["head"]))
+    return results
+
+
+class Labelled(NamedTuple):
+    views: dict[str, Any]
+    labels: Any
+
+
+@struct.dataclass
+class Classification:
+    optimizer: Optimizer
+    classes: int = static(2)
+
+    def init(self, step: Step) -> tuple[Tree, Tree]:
+        [features] = step.batch.views.values()
+        return Head(self.classes).init(step.key, features), None
+
+    def loss(self, params: Tree, state: Tree, step: Step) -> Outcome:
+        [features] = step.batch.views.values()
+        logits = jnp.asarray(Head(self.classes).apply(params, features)).T
+        return Outcome(optax.softmax_cross_entropy_with_integer_labels(logits, step.batch.labels).mean())
+
+
+def train_classifier(
+    trainer: Trainer,
+    stage: str,
+    seed: int,
+    backbone: Backbone,
+    optimizer: Optimizer,
+    batch_size: int,
+    train: tuple[np.ndarray, np.ndarray],
+    classes: int,
+    view: str = "weak",
+) -> tuple[Encoder, Callable[[np.ndarray], np.ndarray]]:
+    """From (images, labels): the backbone, and the map from its features to logits [case, class]."""
+
+    images, labels = train
+
+    def load(run: Run, step: int) -> Labelled:
+        rows = generator("images", run.seed, step).integers(len(labels), size=batch_size)
+        return Labelled({view: rows}, labels[rows])
+
+    run = Run(f"seed={seed}", seed, Classification(optimizer, classes))
+    [(encoder, head, _)] = train_end_to_end(trainer, stage, [run], [backbone], Streamed(load, images))
+    return encoder, lambda features: np.asarray(Head(classes).apply(head, features)).T

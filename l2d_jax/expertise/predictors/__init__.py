@@ -1,0 +1,1 @@
+"""The expertise predictors, and their registry."""

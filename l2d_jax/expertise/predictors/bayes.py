@@ -1,0 +1,48 @@
+"""The skill model as an expertise predictor."""
+
+import dataclasses
+import functools
+from collections.abc import Sequence
+from typing import ClassVar
+
+import numpy as np
+
+from l2d_jax.bayes.effects import FOR_FEW_ANSWERS
+from l2d_jax.bayes.skill import fit_skill, p_expert, skill_at_labels
+from l2d_jax.core.cases import Cases
+from l2d_jax.core.reviews import Reviews
+from l2d_jax.expertise.predictor import Expertise, Pool, PredictorJob
+from l2d_jax.training.trainer import Trainer
+
+
+@dataclasses.dataclass(frozen=True)
+class BayesPredictor:
+    views: ClassVar[tuple[str, ...]] = ()
+    calibrated: ClassVar[bool] = True
+
+    @staticmethod
+    def fit(jobs: Sequence[PredictorJob], pool: Pool, trainer: Trainer, stage: str) -> list[Expertise]:
+        return [fit_one(pool, job.rows, job.correct) for job in jobs]
+
+    @staticmethod
+    def fit_jointly(pool: Pool, reviews: Reviews, experts: int) -> list[Expertise]:
+        """Each expert borrows from the others."""
+        return _fit_jointly(pool, reviews, experts)
+
+
+def fit_one(pool: Pool, rows: np.ndarray, correct: np.ndarray) -> Expertise:
+    answers = np.where(correct, pool.cases.labels[rows], -1)
+    return _fit_jointly(pool, Reviews(rows, np.zeros_like(rows), answers), 1)[0]
+
+
+def _fit_jointly(pool: Pool, reviews: Reviews, experts: int) -> list[Expertise]:
+    geometry = pool.geometry
+    fitted = fit_skill(geometry.pool, reviews, experts, effects=geometry.effects, hyperprior=FOR_FEW_ANSWERS)
+
+    def expertise(expert: int, cases: Cases) -> np.ndarray:
+        smoothed, columns = geometry.smoothed(cases)
+        if cases.labels is None:
+            return np.asarray(p_expert(*fitted, smoothed, np.full((1, 1), expert)))[:, 0]
+        return np.asarray(skill_at_labels(*fitted, columns, smoothed.labels, expert))
+
+    return [functools.partial(expertise, expert) for expert in range(experts)]

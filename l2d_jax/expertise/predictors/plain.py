@@ -1,0 +1,57 @@
+"""Plain FixMatch and CoMatch: the same losses, over a network that is trained on the images."""
+
+import dataclasses
+import functools
+from collections.abc import Sequence
+from typing import ClassVar
+
+import jax.numpy as jnp
+import numpy as np
+from flax import struct
+
+from l2d_jax.core.cases import Cases
+from l2d_jax.embedding.backbone import Backbone
+from l2d_jax.embedding.backbone_training import TrainedNetwork, train_end_to_end
+from l2d_jax.errors import require
+from l2d_jax.expertise.predictor import Expertise, Pool, PredictorJob
+from l2d_jax.expertise.predictors.batches import fresh_batches
+from l2d_jax.expertise.predictors.ssl import PUBLISHED, EmbeddingCoMatch, EmbeddingFixMatch, as_runs
+from l2d_jax.training.optimizer import Optimizer
+from l2d_jax.training.task import Streamed
+from l2d_jax.training.trainer import Trainer
+
+
+def _predict(predictor: EmbeddingFixMatch, network: TrainedNetwork, cases: Cases) -> np.ndarray:
+    return predictor.p_correct(network.params, jnp.asarray(network.encoder.encode(cases.images)))
+
+
+@struct.dataclass
+class _OnImages:
+    optimizer: Optimizer = dataclasses.replace(PUBLISHED, steps=153_600)
+    backbone: Backbone = Backbone("wrn-28-2")
+    views: ClassVar[tuple[str, ...]] = ()
+    feature_length: ClassVar[float | None] = None
+
+    @staticmethod
+    def fit(jobs: Sequence[PredictorJob], pool: Pool, trainer: Trainer, stage: str) -> list[Expertise]:
+        images = pool.cases.images
+        require(images is not None, "fixmatch and comatch need a study's images. Choose another predictor.")
+        loaders = {job.name: fresh_batches([job], pool, lambda rows, view, step: rows) for job in jobs}
+        source = Streamed(lambda run, step: loaders[run.name](run, step), images)
+        # Padded together, so that all budgets share a program. Each has a batch of its own, and so slot 0.
+        runs = [dataclasses.replace(run, inputs=run.inputs._replace(slot=0)) for run in as_runs(jobs)]
+        networks = train_end_to_end(trainer, stage, runs, [job.predictor.backbone for job in jobs], source)
+        return [
+            functools.partial(_predict, job.predictor, network)
+            for job, network in zip(jobs, networks, strict=True)
+        ]
+
+
+@struct.dataclass
+class FixMatch(_OnImages, EmbeddingFixMatch):
+    pass
+
+
+@struct.dataclass
+class CoMatch(_OnImages, EmbeddingCoMatch):
+    pass

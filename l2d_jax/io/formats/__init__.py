@@ -1,0 +1,1 @@
+"""Turns a file of any format into cells of text."""

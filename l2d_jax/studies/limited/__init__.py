@@ -1,0 +1,1 @@
+"""The study of Hemmer et al.: deferral from a few answers and many artificial ones."""

@@ -1,0 +1,117 @@
+"""Which of a cohort's answers a method may know. The others never get past here."""
+
+import dataclasses
+import functools
+from collections.abc import Sequence
+
+import numpy as np
+
+from l2d_jax.core.cases import Cases
+from l2d_jax.core.context import Context
+from l2d_jax.core.reviews import Assessments, Reviews
+from l2d_jax.datasets.cohort import Cohort
+from l2d_jax.deferral.contexts import pad_context
+from l2d_jax.deferral.methods.profiles import profile
+from l2d_jax.deferral.problem import GivenContext, HeldOut, KnownExperts, Outcomes
+from l2d_jax.errors import require
+from l2d_jax.expertise.artificial import artificial_answers
+from l2d_jax.expertise.predictor import Expertise
+from l2d_jax.expertise.selection import draw_per_class
+from l2d_jax.randomness import generator
+
+
+@dataclasses.dataclass(frozen=True)
+class KnownAnswers:
+    """Arrays are [expert, case], over the training cases and then the validation cases."""
+
+    cases: Cases
+    training: int  # how many of the cases are for training
+    seed: int
+    context: GivenContext
+    answers: np.ndarray
+    real: np.ndarray  # the answer is known, and the expert's
+    observed: np.ndarray  # the answer is known or artificial
+    available: np.ndarray
+    assessments: Assessments | None
+
+    @classmethod
+    def of(
+        cls,
+        cohort: Cohort,
+        cases: Cases,
+        training: int,
+        per_class: int,
+        share: float,
+        seed: int,
+        context_draws: int = 1,
+        self_assessment_weight: float = 0.0,
+    ) -> "KnownAnswers":
+        """Reveals a context of training cases for each expert, and `share` of their other answers."""
+        labels = np.asarray(cases.labels)
+        available = cohort.answered[:, : len(labels)]
+        context_rows = [
+            draw_per_class(generator("context", seed, name), labels, answered[:training], per_class)
+            for name, answered in zip(cohort.names, available, strict=True)
+        ]
+        case = np.concatenate(context_rows)
+        expert = np.repeat(np.arange(len(context_rows)), [len(rows) for rows in context_rows])
+        context = GivenContext(Reviews(case, expert, cohort.answers[expert, case]), per_class, context_draws)
+        real = available & (generator("queries", seed).random(available.shape) < share)
+        real[expert, case] = True
+        answers = np.where(real, cohort.answers[:, : len(labels)], 0)
+        assessments = None
+        if cohort.self_assessed is not None and self_assessment_weight:
+            weight = np.full(cohort.self_assessed.shape, self_assessment_weight)
+            assessments = Assessments(cohort.self_assessed, weight)
+        return cls(cases, training, seed, context, answers, real, real, available, assessments)
+
+    @property
+    def correct(self) -> np.ndarray:
+        return self.observed & (self.answers == self.cases.labels)
+
+    @functools.cached_property
+    def experts(self) -> KnownExperts:
+        """As the pipeline takes them."""
+        case, expert = np.nonzero(self.real.T)
+        reviews = Reviews(case, expert, self.answers[expert, case])
+        case, expert = np.nonzero(self.observed[:, : self.training].T)
+        training = Outcomes(case, expert, self.correct[expert, case])
+        return KnownExperts(
+            len(self.answers), reviews, self.assessments, self.context, training, self.validation
+        )
+
+    @functools.cached_property
+    def validation(self) -> HeldOut:
+        """An expert is right by their answer if that is known, and else as often as their profile says."""
+        rows = self.training + np.flatnonzero(self.available[:, self.training :].any(axis=0))
+        require(
+            len(rows),
+            "A cohort of the experts has answered no validation case. Give a larger validation split.",
+        )
+        by_profile = np.asarray(profile(self.padded_context()).mean)[:, self.cases.labels[rows]]
+        p_correct = np.where(self.observed[:, rows], self.correct[:, rows], by_profile)
+        return held_out(self.cases.at(rows), self.available[:, rows], p_correct, self.seed)
+
+    def padded_context(self) -> Context:
+        """Without features, for the experts' profiles."""
+        cases = Cases(None, self.cases.log_probs, self.cases.labels)
+        length = self.context.per_class * cases.classes
+        return pad_context(cases, self.context.reviews, len(self.answers), self.assessments, length)
+
+    def filled(self, expertises: Sequence[Expertise]) -> "KnownAnswers":
+        """With artificial answers wherever there is no real one."""
+        labels, random = np.asarray(self.cases.labels), generator("wrong", self.seed)
+        filled = [
+            artificial_answers(random, expertise(self.cases), labels, self.cases.classes, real, answers[real])
+            for expertise, answers, real in zip(expertises, self.answers, self.real, strict=True)
+        ]
+        # Only on cases of the kind that this cohort works on.
+        observed = np.broadcast_to(self.available.any(axis=0), self.real.shape)
+        return dataclasses.replace(self, answers=np.stack(filled), observed=observed)
+
+
+def held_out(cases: Cases, available: np.ndarray, correct: np.ndarray, seed: int) -> HeldOut:
+    """From arrays [expert, case]. Each seed settles ties between experts in its own way."""
+    case, expert = np.nonzero(available.T)
+    priority = generator("ties", seed).random(available.shape)
+    return HeldOut(cases, Outcomes(case, expert, correct[expert, case], priority[expert, case]))

@@ -1,0 +1,160 @@
+"""The settings of the study of unseen experts, and the runs that they ask for."""
+
+import dataclasses
+import itertools
+from collections.abc import Iterator
+from typing import Any, Self
+
+import numpy as np
+
+from l2d_jax.datasets.dataset import Dataset
+from l2d_jax.datasets.people import PeopleSettings, chosen_people, fewest_people
+from l2d_jax.datasets.registry import AUTO, REAL
+from l2d_jax.datasets.specialists import KINDS
+from l2d_jax.deferral.settings import Pipeline
+from l2d_jax.errors import look_up, require
+from l2d_jax.expertise.predictors.registry import NO_PREDICTOR
+from l2d_jax.expertise.selection import require_enough
+from l2d_jax.notices import counted, some, warn
+from l2d_jax.settings import static
+from l2d_jax.studies import costs
+from l2d_jax.studies.folder import FolderSettings
+from l2d_jax.studies.plan import PlannedProblem, PlannedRun, PlannedTraining, method_runs
+from l2d_jax.studies.study import IMAGENET16H, ExpertVariant, Row, Study
+
+SHIFTS = ("id", "ood")
+
+
+@dataclasses.dataclass(frozen=True)
+class SpecialistSettings:
+    training: int = static(8, 1)  # experts to train with
+    pool: int = static(4, 1)  # unseen experts, among whom each test case is routed
+    specialities: int = static(1, 1)  # classes for each expert
+    # Each states their true mean accuracy in every class, and that prior is worth so many cases.
+    self_assessment_weight: float = static(0.0, 0.0)
+
+
+@dataclasses.dataclass(frozen=True)
+class PopulationStudy(Study):
+    """Attributes:
+    classifier: for ImageNet-16H, whose probabilities to read.
+    query_share: the share of the training experts' answers beyond their contexts that is known.
+    query_predictor: fills in the other answers with artificial ones, unless it is "none".
+    context_draws: contexts for each training expert, drawn from the known answers, for L2D-Pop.
+    corruption: the deviation of Gaussian noise, of a pixel's range, on the test images and the unseen
+      experts' context images.
+    """
+
+    dataset: str = "bloodmnist"
+    classifier: str = "vgg19"
+    experts: tuple[str, ...] = ("stable", "variable")
+    specialists: SpecialistSettings = SpecialistSettings()
+    people: PeopleSettings = PeopleSettings()
+    context_per_class: tuple[int, ...] = static((15,), 1)
+    context_draws: int = static(32, 1)
+    query_share: tuple[float, ...] = static((1.0,), 0.0, 1.0)
+    query_predictor: str = NO_PREDICTOR
+    corruption: tuple[float, ...] = static((0.0,), 0.0, 1.0)
+    methods: tuple[str, ...] = ("bayes", "ifd", "pop_qi", "pop_qc", "pop_finetune", "confidence")
+    pipeline: Pipeline = Pipeline(criterion="aursac")
+
+    name = "population"
+
+    @property
+    def predictors_in_use(self) -> tuple[str, ...]:
+        return () if self.query_predictor == NO_PREDICTOR else (self.query_predictor,)
+
+    def checked(self) -> Self:
+        for kind in self.experts:
+            look_up(dict.fromkeys([*KINDS, REAL, *self.expert, AUTO]), kind, "kind of experts")
+        return super().checked()
+
+    @property
+    def folder_settings(self) -> FolderSettings:
+        if self.dataset != IMAGENET16H:
+            return self.files
+        probabilities = self.files.probabilities or f"probabilities_{self.classifier}.csv"
+        shift_column = self.files.shift_column or "noise"
+        return dataclasses.replace(self.files, probabilities=probabilities, shift_column=shift_column)
+
+    def suited_to(self, data: Dataset) -> Self:
+        people = chosen_people(data, self.people)
+        has_people = data.is_folder and len(people) >= fewest_people(data)
+        too_few = (
+            f"Real experts need {fewest_people(data)} reviewers with {self.people.fewest_answers} training "
+            f"answers each, and {data.name} has {len(people)}."
+        )
+        if AUTO in self.experts and data.reviewers and not has_people:
+            warn(f"{too_few} Simulated specialists take their place.")
+        experts = self.with_auto_as([REAL] if has_people else list(KINDS))
+        if REAL in experts:
+            require(data.is_folder, f"experts=real needs dataset={IMAGENET16H}, or a folder with reviews.")
+            require(has_people, too_few)
+            require(experts == (REAL,), "Real and simulated experts need a workdir each.")
+            if len(people) < len(data.reviewers):
+                warn(
+                    f"The study takes {len(people):,} of {counted(len(data.reviewers), 'reviewer')}: the "
+                    f"busiest of those with {self.people.fewest_answers} training answers or more."
+                )
+        elif not data.is_folder:
+            require_enough(data.labels[data.rows("train")], max(self.context_per_class), "context_per_class")
+        else:
+            counts = np.bincount(data.labels[data.rows("train")], minlength=len(data.classes))
+            if (short := counts < max(self.context_per_class)).any():
+                warn(
+                    f"{some(np.array(data.classes)[short])} has too few training cases for context_per_class="
+                    f"{max(self.context_per_class)}, so a context takes all of them."
+                )
+        return dataclasses.replace(self, experts=experts)
+
+    def real_experts(self, data: Dataset) -> list[str]:
+        return [name for name in self.experts if name == REAL]
+
+    def further_columns(self) -> dict[str, tuple[Any, ...]]:
+        return {"query_predictor": self.predictors_in_use} if self.predictors_in_use else {}
+
+    def scope(self) -> dict[str, tuple[Any, ...]]:
+        scope = super().scope() | {"corruption": self.corruption}
+        if any(self.corruption):  # the noise is drawn for all contexts' images at once
+            scope |= {"experts": self.experts, "context_per_class": self.context_per_class}
+        return scope | {path: values for path, values in self.sweep.items() if path.startswith("predictor.")}
+
+
+def problem_row(
+    embedding: Row, kind: ExpertVariant, per_class: int, shift: str | None = None, share: float | None = None
+) -> Row:
+    row = {"experts": kind.name, "shift": shift, "context_per_class": per_class}
+    return row | embedding | kind.values | {"query_share": share}
+
+
+def plan_population(study: PopulationStudy) -> list[PlannedRun]:
+    runs = []
+    for seed, (values, variant) in itertools.product(study.seeds, study.variants("embedding.")):
+        for name in study.methods:
+            problems = list(_problems(variant, {"seed": seed} | values, name))
+            runs += method_runs(variant, name, seed, problems)
+    return runs
+
+
+def _problems(study: PopulationStudy, embedding: Row, method_name: str) -> Iterator[PlannedProblem]:
+    method = study.method[method_name]
+    for kind, per_class in itertools.product(study.expert_variants().values(), study.context_per_class):
+        if not method.adapts:
+            yield from (PlannedProblem(problem_row(embedding, kind, per_class, shift)) for shift in SHIFTS)
+        elif not method.reads_answers:
+            yield PlannedProblem(problem_row(embedding, kind, per_class))
+        else:
+            for share in study.query_share:
+                row = problem_row(embedding, kind, per_class, share=share)
+                has_gaps = share < 1 or kind.name == REAL
+                yield PlannedProblem(row, tuple(_predictors(study, row)) if has_gaps else ())
+
+
+def _predictors(study: PopulationStudy, row: Row) -> Iterator[PlannedTraining]:
+    """One for each training expert. Only the data can tell how many real people those are."""
+    for name in study.predictor:
+        for values, variant in study.variants(f"predictor.{name}."):
+            cost = costs.of_predictor(study, variant.predictor[name])
+            for expert in range(study.specialists.training):
+                training = study.run_name(row | {"query_predictor": name} | values | {"expert": expert})
+                yield PlannedTraining(f"seed_{row['seed']}/{name}", training, cost)

@@ -1,0 +1,125 @@
+"""Runs a study in a workdir, and writes its results and its report."""
+
+import contextlib
+import dataclasses
+import itertools
+import logging
+import os
+from collections.abc import Callable, Iterator
+from operator import attrgetter
+from typing import Any, NamedTuple, Protocol
+
+import pandas as pd
+
+from l2d_jax import notices
+from l2d_jax.backend import platform
+from l2d_jax.datasets.dataset import Dataset
+from l2d_jax.progress import progress_bar
+from l2d_jax.studies.embedded import CaseSource
+from l2d_jax.studies.limited.settings import LimitedStudy, plan_limited
+from l2d_jax.studies.limited.trial import LimitedExperiment
+from l2d_jax.studies.plan import PlannedRun, Wanted, share_out
+from l2d_jax.studies.population.settings import PopulationStudy, plan_population
+from l2d_jax.studies.population.trial import PopulationExperiment
+from l2d_jax.studies.scored import Scored
+from l2d_jax.studies.study import Study
+from l2d_jax.studies.workdir.directory import Workdir
+from l2d_jax.studies.workdir.records import key_columns
+from l2d_jax.studies.workdir.results import Results, read_results, write_results
+from l2d_jax.training import hosts
+from l2d_jax.training.background import postponed_termination
+from l2d_jax.training.compilation import cache_compilations
+from l2d_jax.training.monitor import ProgressMonitor
+from l2d_jax.training.trainer import Trainer
+
+log = logging.getLogger(__name__)
+
+
+class Experiment(Protocol):
+    source: CaseSource
+
+    def run_seed(self, seed: int, wanted: Wanted) -> Iterator[Scored]:
+        """The rows of one run come together."""
+
+
+class Kind(NamedTuple):
+    settings: type[Study]
+    plan: Callable[[Any], list[PlannedRun]]
+    experiment: Callable[[Any, Trainer, Dataset], Experiment]
+
+
+STUDIES = {
+    LimitedStudy.name: Kind(LimitedStudy, plan_limited, LimitedExperiment),
+    PopulationStudy.name: Kind(PopulationStudy, plan_population, PopulationExperiment),
+}
+
+
+class Prepared(NamedTuple):
+    study: Study
+    data: Dataset
+    plan: list[PlannedRun]
+    notices: list[str]  # about the data
+
+
+def prepare(study: Study, folder: Workdir | None) -> Prepared:
+    """Reads the data, suits the study to it and to what the workdir holds, and lists the runs."""
+    study = study.checked()
+    with notices.collected() as warned:
+        data = study.open_dataset()
+        study = study.suited_to(data)
+    study = folder.continued(study, data) if folder else study
+    return Prepared(study, data, STUDIES[study.name].plan(study), warned)
+
+
+def run_study(
+    study: Study, workdir: str | os.PathLike[str], worker: tuple[int, int] = (0, 1), profile: bool = False
+) -> Results:
+    """Runs what the workdir does not hold yet of the share of worker (i, n)."""
+    folder = Workdir(workdir)
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(folder.keeping_tracebacks())
+        prepared = prepare(study, folder)
+        share = share_out(prepared.plan, worker[1])[worker[0]]
+        cache_compilations(study.cache / "compiled")
+        platform.log_devices(study.engine.devices)
+        if hosts.are_several():  # or the others would wait for a host that has gone
+            stack.enter_context(postponed_termination())
+        if hosts.is_primary():
+            stack.enter_context(folder.working_as(*worker))
+        if not share:
+            log.info("There are more workers than parts to share out, and this one has nothing to do.")
+            return Results(pd.DataFrame(), "")
+        _run_share(prepared, folder, share, profile)
+        if not hosts.is_primary():
+            return Results(pd.DataFrame(), "")
+        with folder.turn():
+            return write_results(read_results(folder), folder.path)
+
+
+def _run_share(prepared: Prepared, folder: Workdir, share: list[PlannedRun], profile: bool) -> None:
+    study, data, plan, warned = prepared
+    trainer, writes = Trainer(study.engine, folder.checkpoints), hosts.is_primary()
+    if writes:  # other hosts only lend their devices
+        monitor = ProgressMonitor(folder.path / "tensorboard", profile)
+        trainer = dataclasses.replace(trainer, monitor=monitor, lock=folder.turn)
+    seeds = tuple(dict.fromkeys(run.seed for run in share))
+    experiment = STUDIES[study.name].experiment(dataclasses.replace(study, seeds=seeds), trainer, data)
+    if writes:
+        folder.claim(study, data, plan, experiment.source.fingerprint, warned)
+    hosts.wait()  # so that all read the records once they are up to date,
+    finished = folder.records.finished(share)
+    hosts.wait()  # and before one is added
+    if finished:
+        log.info("Resuming %s: %d of %d runs are finished.", folder.path, len(finished), len(share))
+    columns, by_name = key_columns(study, plan), {run.name: run for run in share}
+    with progress_bar("runs", "run", len(share), len(finished)) as bar:
+        for seed in seeds:
+            if not (wanted := [run for run in share if run.seed == seed and run.name not in finished]):
+                continue
+            for name, of_run in itertools.groupby(
+                experiment.run_seed(seed, Wanted(wanted)), attrgetter("run")
+            ):
+                results = list(of_run)
+                if writes:
+                    folder.records.write(by_name[name], results, data, columns)
+                bar.update()

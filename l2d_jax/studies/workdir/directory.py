@@ -1,0 +1,169 @@
+"""The folder of one study: its resolved config, and what guards it."""
+
+import contextlib
+import dataclasses
+import importlib.metadata
+import os
+import platform
+import time
+import traceback
+import uuid
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+import filelock
+import jax
+
+from l2d_jax.datasets.dataset import Dataset
+from l2d_jax.errors import L2DError, require
+from l2d_jax.files import local_path, write_text
+from l2d_jax.studies.plan import PlannedRun
+from l2d_jax.studies.study import Row, Study
+from l2d_jax.studies.workdir import growth
+from l2d_jax.studies.workdir.documents import read_document, write_document
+from l2d_jax.studies.workdir.records import Records, key_columns, record_name, records_by_seed
+
+S = TypeVar("S", bound=Study)
+
+_OUTPUTS = (
+    *("results.csv", "report.html", "tables.md", "tables.tex"),
+    *("records", "checkpoints", "predictions", "weights"),
+)
+_PACKAGES = ("l2d-jax", "jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy", "scikit-learn")
+
+
+class Workdir:
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = local_path(path)
+        self.checkpoints, self.records = self.path / "checkpoints", Records(self.path)
+        self._config, self._locks = self.path / "config.json", self.path / ".locks"
+
+    @contextlib.contextmanager
+    def working_as(self, worker: int, workers: int) -> Iterator[None]:
+        """Refuses to start beside a process that may have the same runs."""
+        self._locks.mkdir(parents=True, exist_ok=True)
+        mine = self._locks / f"worker_{worker}_of_{workers}"
+        with contextlib.ExitStack() as held:
+            try:
+                with self.turn():
+                    held.enter_context(filelock.FileLock(mine, blocking=False))
+                    for other in self._locks.glob("worker_*"):
+                        if not other.name.endswith(f"_of_{workers}"):
+                            filelock.FileLock(other, blocking=False).acquire().lock.release()
+            except filelock.Timeout as error:
+                who = Path(error.lock_file).name.replace("_", " ")
+                raise L2DError(
+                    f"Another process is running in {self.path}, as {who}. Wait, or give each process "
+                    "--worker=I/N with the same N and an I of its own."
+                ) from error
+            yield
+
+    @contextlib.contextmanager
+    def keeping_tracebacks(self) -> Iterator[None]:
+        """A scheduler's log of standard error is easily lost."""
+        try:
+            yield
+        except L2DError:
+            raise
+        except Exception as error:
+            path = self.path / "errors" / f"{time.strftime('%Y-%m-%dT%H-%M-%S')}_{uuid.uuid4().hex[:8]}.txt"
+            with contextlib.suppress(OSError):  # a full disk must not hide the error itself
+                write_text(path, traceback.format_exc())
+                error.add_note(f"This traceback is kept in {path}.")
+            raise
+
+    def turn(self, stage: str = "shared") -> filelock.BaseFileLock:
+        """For a stage that several workers need, or for the files that they all write."""
+        return filelock.FileLock(self._locks / stage.replace("/", "_"))
+
+    def continued(self, study: S, data: Dataset) -> S:
+        """The study, naming its runs as this workdir does. Refuses one that lacks anything that is here."""
+        if not self._config.exists():
+            foreign = [name for name in _OUTPUTS if (self.path / name).exists()]
+            require(
+                not foreign, f"{self.path} holds {', '.join(foreign)} but no config.json. Use a new workdir."
+            )
+            return study
+        about, now = self.about(), growth.as_config(study)
+        before = growth.with_later_settings(self._binding_config(about), type(study))
+        if data.is_folder:  # it may have moved
+            before["dataset"] = now["dataset"]
+        changes = list(growth.refused_changes(before, now))
+        require(
+            not changes, f"{self.path} holds a different config: {'; '.join(changes[:3])}. Use a new workdir."
+        )
+        return dataclasses.replace(
+            study, unnamed=about.get("unnamed", {}) | growth.newly_swept(before, study)
+        )
+
+    def _binding_config(self, about: dict[str, Any]) -> growth.Config:
+        """What a new config must hold. An addition that never finished may be taken back."""
+        # The settings of a method that was taken back still bind, since it may have left checkpoints.
+        return about.get("withdrawn", {}) | about["config"] | (self._last_finished(about) or {})
+
+    def _last_finished(self, about: dict[str, Any]) -> growth.Config | None:
+        records = [name for names in records_by_seed(about).values() for name in names]
+        return about["config"] if self.records.stored().issuperset(records) else about.get("last_finished")
+
+    def claim(
+        self,
+        study: Study,
+        data: Dataset,
+        plan: Sequence[PlannedRun],
+        fingerprint: Callable[[growth.Config], str],
+        notices: Sequence[str],
+    ) -> None:
+        """Writes the resolved config. If the study has grown, what is stored first gets its new columns."""
+        with self.turn():
+            # Again, since another worker may have come first.
+            require(
+                self.continued(study, data).unnamed == study.unnamed,
+                f"Another process has changed {self.path}. Run the command again.",
+            )
+            config, columns = growth.as_config(study), key_columns(study, plan)
+            runs = {str(seed): [record_name(run) for run in plan if run.seed == seed] for seed in study.seeds}
+            about = self.about() if self._config.exists() else _environment()
+            if "config" in about:
+                require(
+                    about["data"] == fingerprint(about["config"]),
+                    f"{self.path} was started on other data or other encoder weights. Use a new workdir.",
+                )
+                if (about.get("runs"), about.get("columns")) == (runs, columns):
+                    return
+                known = self._binding_config(about)
+                about["withdrawn"] = {path: value for path, value in known.items() if path not in config}
+                about["last_finished"] = self._last_finished(about)
+                self.records.bring_up_to_date(plan, self.carried_over(study, plan), columns)
+            described = {
+                "name": data.name if data.is_folder else study.dataset,
+                "real_experts": study.real_experts(data),
+                "notices": list(notices),
+            }
+            about |= {"config": config, "data": fingerprint(config), "dataset": described}
+            write_document(
+                self._config, **about | {"unnamed": study.unnamed, "columns": columns, "runs": runs}
+            )
+
+    def carried_over(self, study: Study, plan: Sequence[PlannedRun]) -> dict[str, list[Row]]:
+        """By run, the rows that the first release stored for whole seeds, until each has a record."""
+        if not self._config.exists() or "runs" in (about := self.about()):
+            return {}
+        before = growth.with_later_settings(about["config"], type(study))
+        unchanged = [
+            run for run in plan if all(before.get(path) == list(values) for path, values in run.scope.items())
+        ]
+        return self.records.of_whole_seeds(unchanged, dict(study.unnamed))
+
+    def about(self) -> dict[str, Any]:
+        require(self._config.exists(), f"{self.path} is not the workdir of a study: it has no config.json.")
+        return read_document(self._config)
+
+
+def _environment() -> dict[str, Any]:
+    versions = {name: importlib.metadata.version(name) for name in _PACKAGES}
+    devices = [device.device_kind for device in jax.local_devices()]
+    return {
+        "versions": {"python": platform.python_version(), **versions},
+        "hardware": {"machine": platform.machine(), "cores": os.cpu_count(), "devices": devices},
+    }

@@ -1,0 +1,192 @@
+"""What a workdir keeps of each finished run: its rows, its decisions on the test cases, and its weights."""
+
+import collections
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import safetensors.numpy
+
+from l2d_jax.datasets.dataset import Dataset
+from l2d_jax.expertise.predictors.registry import COMPLETE
+from l2d_jax.files import atomically, digest
+from l2d_jax.studies.plan import PlannedRun
+from l2d_jax.studies.scored import Scored
+from l2d_jax.studies.study import Row, Study
+from l2d_jax.studies.workdir.documents import FORMAT_VERSION, read_document, write_document
+
+Columns = dict[str, str]  # those that name a run, each with its Arrow type
+
+_CASE_COLUMNS = {
+    **dict.fromkeys(("case", "label", "prediction"), "string"),
+    "score": "float32",
+    **dict.fromkeys(("deferred", "expert_correct", "team_correct"), "bool"),
+}
+_VERSION = {"format_version": str(FORMAT_VERSION)}
+
+
+def record_name(run: PlannedRun) -> str:
+    """A run whose scope has grown has no record yet, and so is scored again."""
+    return f"run_{digest(run.name, sorted(run.scope.items()))}"
+
+
+def records_by_seed(about: Mapping[str, Any]) -> dict[str, list[str]]:
+    """The names of those that config.json asks for. The first release had one for each seed."""
+    return about.get("runs") or {str(seed): [f"seed_{seed}"] for seed in about["config"]["seeds"]}
+
+
+def key_columns(study: Study, plan: Sequence[PlannedRun]) -> Columns:
+    """All files of predictions have the same ones, so that they can be read as one table."""
+    values = collections.defaultdict(set)
+    for run in plan:
+        for column, value in run.row.items():
+            values[column].add(value)
+    for column, options in (study.scope() | dict(study.sweep) | study.further_columns()).items():
+        values[column].update(options)
+    types = {column: pa.array(list(options)).type for column, options in values.items()}
+    return {column: str(pa.string() if kind == pa.null() else kind) for column, kind in types.items()}
+
+
+class Records:
+    def __init__(self, workdir: Path) -> None:
+        self._workdir = workdir
+
+    def finished(self, runs: Iterable[PlannedRun]) -> set[str]:
+        """The names of those that have a record."""
+        stored = self.stored()
+        return {run.name for run in runs if record_name(run) in stored}
+
+    def stored(self) -> set[str]:
+        return {path.stem for path in self._workdir.glob("records/*.json")}
+
+    def read(self, record: str) -> dict[str, Any]:
+        content = read_document(self._record(record))
+        if record.startswith("seed_"):
+            content["rows"] = [_with_kind_of_answers(row) for row in content["rows"]]
+        return content
+
+    def write(self, run: PlannedRun, results: Sequence[Scored], data: Dataset, columns: Columns) -> None:
+        """The record comes last, so a run that has one has the rest too."""
+        schema = _schema(columns)
+        self._write_predictions(
+            run.name, pa.concat_tables(_predictions(each, data, schema) for each in results)
+        )
+        scorers = list({id(each.scorer): each.scorer for each in results}.values())
+        leaves = jax.tree.leaves_with_path([scorer.weights() for scorer in scorers])
+        arrays = {
+            jax.tree_util.keystr(path, simple=True, separator="/"): np.array(leaf, order="C")
+            for path, leaf in leaves
+        }
+        with atomically(self.weights_path(run.name)) as scratch:
+            scratch.write_bytes(safetensors.numpy.save(arrays, _VERSION))
+        write_document(
+            self._record(record_name(run)),
+            run=run.name,
+            rows=[each.row for each in results],
+            cases=[len(each.cases) for each in results],
+            weights=[list(map(id, scorers)).index(id(each.scorer)) for each in results],
+        )
+
+    def of_whole_seeds(self, runs: Sequence[PlannedRun], unnamed: Row) -> dict[str, list[Row]]:
+        """Finds these runs' rows in the first release's records, which were one a seed."""
+        rows = [
+            row
+            for name in sorted(self.stored())
+            if name.startswith("seed_")
+            for row in self.read(name)["rows"]
+        ]
+        by_columns: dict[tuple[str, ...], dict[tuple[Any, ...], list[Row]]] = {}
+        found = {}
+        for run in runs:
+            key = {column: value for column, value in run.row.items() if value is not None}
+            if (columns := tuple(key)) not in by_columns:
+                by_columns[columns] = collections.defaultdict(list)
+                for row in rows:
+                    by_columns[columns][tuple(row.get(name, unnamed.get(name)) for name in columns)].append(
+                        row
+                    )
+            if matching := by_columns[columns].get(tuple(key.values())):
+                found[run.name] = matching
+        return found
+
+    def bring_up_to_date(
+        self, plan: Sequence[PlannedRun], carried_over: Mapping[str, list[Row]], columns: Columns
+    ) -> None:
+        """Gives stored runs the columns of newly swept settings. It can be cut short and repeated."""
+        schema, finished = _schema(columns), self.finished(plan)
+        self._keep_only([run for run in plan if run.name in finished])
+        for run in plan:
+            path, predictions = self._record(record_name(run)), self.predictions_path(run.name)
+            if run.name not in finished:
+                if run.name in carried_over:
+                    write_document(path, run=run.name, rows=[run.row | row for row in carried_over[run.name]])
+                continue
+            record = read_document(path)
+            if not run.row.keys() <= record["rows"][0].keys():
+                write_document(path, **record | {"rows": [run.row | row for row in record["rows"]]})
+            if predictions.exists() and pq.read_schema(predictions) != schema:
+                table = pq.read_table(predictions)
+                stored = dict(zip(table.column_names, table.columns, strict=True))
+                self._write_predictions(run.name, _table(schema, run.row, stored))
+
+    def _keep_only(self, runs: Sequence[PlannedRun]) -> None:
+        """Other runs have changed their scope or been taken back. Their checkpoints stay."""
+        kept = {self._record(record_name(run)) for run in runs}
+        kept |= {path(run.name) for run in runs for path in (self.predictions_path, self.weights_path)}
+        for files in ("records/run_*.json", "predictions/run_*.parquet", "weights/run_*.safetensors"):
+            for path in set(self._workdir.glob(files)) - kept:
+                path.unlink()
+
+    def predictions_path(self, run: str) -> Path:
+        return self._workdir / "predictions" / f"run_{digest(run)}.parquet"
+
+    def weights_path(self, run: str) -> Path:
+        return self._workdir / "weights" / f"run_{digest(run)}.safetensors"
+
+    def _record(self, record: str) -> Path:
+        return self._workdir / "records" / f"{record}.json"
+
+    def _write_predictions(self, run: str, table: pa.Table) -> None:
+        with atomically(self.predictions_path(run)) as scratch:
+            pq.write_table(table, scratch, compression="zstd")
+
+
+def _with_kind_of_answers(row: Row) -> Row:
+    """The first release had no such column. Only `bayes` gave soft answers."""
+    if "predictor" not in row:
+        return row
+    return row | {"artificial": {COMPLETE: None, "bayes": "soft"}.get(row["predictor"], "hard")}
+
+
+def _schema(columns: Columns) -> pa.Schema:
+    return pa.schema(
+        {name: pa.type_for_alias(kind) for name, kind in (columns | _CASE_COLUMNS).items()}, _VERSION
+    )
+
+
+def _predictions(scored: Scored, data: Dataset, schema: pa.Schema) -> pa.Table:
+    routed, cases, classes = scored.routed, scored.cases, pa.array(data.classes)
+    by_case = {
+        "case": cases if data.ids is None else data.ids[cases],
+        "label": classes.take(data.labels[cases]),
+        "prediction": classes.take(routed.prediction),
+        "score": routed.margins.astype(np.float32),
+        "deferred": scored.deferred,
+        "expert_correct": routed.expert_correct,
+        "team_correct": routed.team_correct(scored.deferred),
+    }
+    return _table(schema, scored.row, by_case)
+
+
+def _table(schema: pa.Schema, row: Row, by_case: Mapping[str, Any]) -> pa.Table:
+    """A column that is not given case by case has the row's value."""
+    count = len(by_case["case"])
+    columns = {
+        field.name: by_case[field.name] if field.name in by_case else pa.repeat(row.get(field.name), count)
+        for field in schema
+    }
+    return pa.table(columns).cast(schema)

@@ -1,0 +1,87 @@
+"""The finished rows of workdirs, as results.csv and as a report. Nothing here trains or reads the data."""
+
+import logging
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from l2d_jax.files import write_text
+from l2d_jax.io.writing import escaped
+from l2d_jax.report.content import Report, Subject
+from l2d_jax.report.limited import limited_report
+from l2d_jax.report.population import population_report
+from l2d_jax.report.render import as_html, as_latex, as_markdown, as_text, write_figures
+from l2d_jax.studies.study import Row
+from l2d_jax.studies.workdir.directory import Workdir
+from l2d_jax.studies.workdir.documents import FORMAT_VERSION
+from l2d_jax.studies.workdir.records import records_by_seed
+
+log = logging.getLogger(__name__)
+
+_REPORTS = {"limited": limited_report, "population": population_report}
+
+
+class Finished(NamedTuple):
+    about: dict[str, Any]  # as in config.json
+    subject: Subject
+    rows: list[Row]
+    whole: list[Row]  # those of seeds that lack no run: the tables take only these, so that cells compare
+    remarks: list[str]
+
+
+class Results(NamedTuple):
+    table: pd.DataFrame  # as in results.csv
+    summary: str  # the report's tables as plain text
+
+
+def read_results(folder: Workdir) -> Finished:
+    """Of all workers' records so far."""
+    about, stored = folder.about(), folder.records.stored()
+    config, records, rows, whole, unfinished = about["config"], records_by_seed(about), [], [], []
+    for seed, names in records.items():
+        of_seed = [row for name in names if name in stored for row in folder.records.read(name)["rows"]]
+        rows += of_seed
+        if stored.issuperset(names):
+            whole += of_seed
+        else:
+            unfinished.append(f"seed={seed}")
+    # The first release described no data set, and knew real experts only in these two.
+    is_real = config["dataset"] in ("nih", "imagenet16h")
+    dataset = about.get("dataset", {"name": config["dataset"], "real_experts": config["experts"] * is_real})
+    remarks = [f"Warning: {notice}" for notice in dataset.get("notices", [])]
+    if unfinished:
+        everything = [name for names in records.values() for name in names]
+        remarks.append(
+            f"Incomplete: {len(set(everything) - stored):,} of {len(everything):,} "
+            f"{'runs' if 'runs' in about else 'seeds'} are missing from {folder.path.name}. "
+            f"The tables leave out {', '.join(unfinished)}."
+        )
+    swept = [path for path, value in config.items() if "." in path and isinstance(value, list)]
+    swept = [path for path in swept if path not in config["tune"]]
+    subject = Subject(dataset["name"], swept, dataset["real_experts"], config.get("score_on", "test"))
+    return Finished(about, subject, rows, whole, remarks)
+
+
+def write_results(finished: Finished, out: Path, figures: bool = False) -> Results:
+    study, subject = finished.about["config"]["study"], finished.subject
+    if finished.whole:
+        report = _REPORTS[study](pd.DataFrame(finished.whole, dtype=object).convert_dtypes(), subject)
+    else:
+        report = Report(f"The {study} study on {subject.dataset}", "No seed is finished yet.", [], [])
+    report = report._replace(remarks=[*finished.remarks, *report.remarks])
+    table = pd.DataFrame(finished.rows, dtype=object).drop(columns="details", errors="ignore")
+    if "artificial" in table:  # the columns of the first release keep their places
+        table["artificial"] = table.pop("artificial")
+    table = table.assign(format_version=FORMAT_VERSION)
+    names = table.filter(["expert"])  # the one column that holds a user's text
+    write_text(
+        out / "results.csv", table.assign(**escaped(names)[0]).to_csv(index=False, lineterminator="\n")
+    )
+    write_text(out / "report.html", as_html(report, finished.about))
+    write_text(out / "tables.md", as_markdown(report))
+    write_text(out / "tables.tex", as_latex(report))
+    if figures:
+        write_figures(report, out / "figures")
+    log.info("Wrote %sresults.csv, report.html, tables.md and tables.tex in %s.", "figures/, " * figures, out)
+    return Results(table.infer_objects(), as_text(report))
