@@ -1,15 +1,29 @@
-"""Smooth functions of an embedding: the leading eigenfunctions of an RBF kernel, from inducing points."""
+"""The RBF kernel, and its leading eigenfunctions from inducing points: smooth functions of an embedding."""
 
 from collections.abc import Sequence
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import struct
 
+from l2d_jax.core.arguments import namespace_of
 from l2d_jax.core.arrays import Array
 
 _SAMPLE = 2048  # the cases of a group over which its functions are made uncorrelated
 _RIDGE = 1e-3  # keeps the inverse of the kernel within float32's reach when inducing points nearly coincide
+
+
+def squared_distances(points: Array, others: Array) -> Array:
+    """[point, other]. NumPy arrays stay on the host, in their own precision."""
+    with jax.default_matmul_precision("highest"):  # the terms cancel, and accelerators round by default
+        products = points @ others.T
+    return ((points**2).sum(axis=1)[:, None] + (others**2).sum(axis=1) - 2 * products).clip(0)
+
+
+def rbf(points: Array, others: Array, gamma: Array | float) -> Array:
+    """[point, other]: exp(-gamma |point - other|^2)."""
+    return namespace_of(points, others).exp(-gamma * squared_distances(points, others))
 
 
 @struct.dataclass
@@ -38,10 +52,8 @@ class KernelBasis:
 
     def __call__(self, features: Array) -> Array:
         """[case, feature] -> [case, group, function]."""
-        distances = (features**2).sum(axis=1)[:, None, None] + (self.points**2).sum(axis=2)
-        # In full precision, which accelerators do not default to: the projection magnifies rounding.
-        distances -= 2 * jnp.einsum("nd,gpd->ngp", features, self.points, precision="highest")
-        kernel = jnp.exp(-self.precision[:, None] * jnp.maximum(distances, 0)) - self.centre
+        kernel = jax.vmap(rbf, (None, 0, 0), 1)(features, self.points, self.precision) - self.centre
+        # The projection magnifies rounding.
         return jnp.einsum("ngp,gpf->ngf", kernel, self.projection, precision="highest")
 
 
@@ -57,17 +69,13 @@ def _fit_group(sample: np.ndarray, size: int) -> tuple[Array, ...]:
         return points, 0.0, centre, projection, variance
     used = min(size, len(sample))
     points[:used] = inducing = spread_sample(sample, np.arange(len(sample)), used)
-
-    def kernel(cases: np.ndarray) -> np.ndarray:
-        distances = (cases**2).sum(axis=1)[:, None] - 2 * cases @ inducing.T + (inducing**2).sum(axis=1)
-        return np.exp(-distances / mean_square_distance)
-
-    eigenvalues, eigenvectors = np.linalg.eigh(kernel(inducing))
+    gamma = 1 / mean_square_distance
+    eigenvalues, eigenvectors = np.linalg.eigh(rbf(inducing, inducing, gamma))
     whitening = eigenvectors / np.sqrt(eigenvalues + _RIDGE)
-    at_sample = kernel(sample)
+    at_sample = rbf(sample, inducing, gamma)
     centre[:used] = at_sample.mean(axis=0)
     nystrom = (at_sample - centre[:used]) @ whitening
     eigenvalues, eigenvectors = np.linalg.eigh(nystrom.T @ nystrom / len(sample))
     projection[:used, :used] = whitening @ eigenvectors[:, ::-1]
     variance[:used] = eigenvalues[::-1].clip(0)
-    return points, 1 / mean_square_distance, centre, projection, variance
+    return points, gamma, centre, projection, variance

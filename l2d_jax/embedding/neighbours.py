@@ -3,15 +3,15 @@
 import dataclasses
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from l2d_jax.core.arrays import Array
-from l2d_jax.embedding.kernel import spread_sample
+from l2d_jax.embedding.kernel import spread_sample, squared_distances
 
 _ANCHORS, _AXES, _NEIGHBOURS = 16_384, 256, 10
 _CASES_A_NEIGHBOUR = 30  # so that a small set is not averaged away
 _BLOCK = 1024
+_distances = jax.jit(squared_distances)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -50,9 +50,3 @@ class Neighbourhood:
 def _normalised(points: np.ndarray) -> np.ndarray:
     """Nearly to unit length, since direction says more in many dimensions. In few, length counts too."""
     return points / np.sqrt((points**2).sum(axis=1, keepdims=True) + 4 / points.shape[1])
-
-
-@jax.jit
-def _distances(points: Array, anchors: Array) -> Array:
-    """Squared, less a constant for each point."""
-    return jnp.sum(anchors**2, axis=1) - 2 * points @ anchors.T

@@ -12,6 +12,7 @@ from scipy import special
 from sklearn import linear_model, model_selection, svm
 
 from l2d_jax.core.cases import Cases
+from l2d_jax.embedding.kernel import rbf
 from l2d_jax.embedding.ridge import FOLDS
 from l2d_jax.expertise.predictor import Expertise, Pool, PredictorJob, Uncalibrated
 from l2d_jax.settings import static
@@ -81,7 +82,7 @@ class EmbeddingSVM(_OneAtATime):
         features = np.asarray(answered.features)
         gamma = 1 / (features.shape[1] * (float(features.var()) or 1.0))
         # libsvm takes kernels one pair at a time. As matrix products they are some 50 times faster.
-        gram = np.asarray(_rbf(features, features, gamma))
+        gram = np.asarray(jax.jit(rbf)(features, features, gamma))
         model = svm.SVC(C=self.penalty, kernel="precomputed").fit(gram, correct)
         padding = -len(model.support_) % _BLOCK
         support_vectors = np.pad(features[model.support_], ((0, padding), (0, 0)))
@@ -95,7 +96,7 @@ class EmbeddingSVM(_OneAtATime):
 
         @functools.cache
         def platt() -> tuple[float, float]:  # only soft answers pay for the cross-validation
-            return self._platt_scaling(np.asarray(_rbf(features, features, gamma)), correct)
+            return self._platt_scaling(np.asarray(jax.jit(rbf)(features, features, gamma)), correct)
 
         def calibrate(values: np.ndarray) -> np.ndarray:
             slope, intercept = platt()
@@ -118,11 +119,5 @@ class EmbeddingSVM(_OneAtATime):
 
 
 @jax.jit
-def _rbf(a: jax.Array, b: jax.Array, gamma: float) -> jax.Array:
-    squared_distances = (a**2).sum(axis=1)[:, None] + (b**2).sum(axis=1) - 2 * a @ b.T
-    return jnp.exp(-gamma * squared_distances)
-
-
-@jax.jit
 def _decision_values(features: jax.Array, gamma: float, vectors: jax.Array, weights: jax.Array) -> jax.Array:
-    return _rbf(features, vectors, gamma) @ weights
+    return rbf(features, vectors, gamma) @ weights
