@@ -28,32 +28,22 @@ nav:
       - Your first study: tutorial-study.md
   - How-to:
       - Your own data: your-data.md
-      - Costs, second opinions and missing labels: decisions.md
       - Evaluating a queue: evaluating.md
       - Running a queue for months: service.md
-      - A new reviewer: new-reviewer.md
       - Running a study: running.md
-      - Studies on your own data: own-studies.md
-      - Launching on GPUs and clusters: launching.md
-      - Training at full size: full-size.md
-      - Adding a loss: new-loss.md
-      - Adding a method, predictor or expert: extending.md
+      - Large studies: launching.md
+      - Adding a loss, method, predictor or expert: extending.md
       - Using the core in your own model: core.md
       - Developing the library: development.md
   - Reference:
-      - Your files: files.md
-      - Output columns and keys: outputs.md
+      - Input and output files: files.md
       - Deferral methods: methods.md
-      - Settings and result columns: settings.md
-      - Data and encoders: data.md
+      - Settings, data and result columns: settings.md
       - Stored formats: formats.md
       - API: api.md
       - Glossary: glossary.md
   - Results:
       - Real reviewers: real-reviewers.md
-      - Which claims reproduce: reproduction.md
       - Limited expert predictions: limited.md
-      - Fewer labels: few-labels.md
       - Unseen experts: population.md
-      - Training on images: backbones.md
       - Speed: speed.md

@@ -1,6 +1,6 @@
 """Team accuracy with an unseen reviewer against the answers known: python -m benchmarks.onboarding DIR
 
-DIR holds ImageNet-16H's tables, as docs/data.md lists them. The plot goes to build/onboarding.svg.
+DIR holds ImageNet-16H's tables, as docs/settings.md lists them. The plot goes to build/onboarding.svg.
 """
 
 import logging

@@ -3,7 +3,7 @@
   l2d run --config=limited_cifar100_best --config.data_dir=DIR --workdir=runs/best
 
 All predictors get the same embedding of DINOv2-small at 154 px. Each image is encoded once, so FixMatch's
-views are made from the features. docs/few-labels.md has the results, the time and the hardware.
+views are made from the features. docs/limited.md has the results.
 """
 
 from ml_collections import ConfigDict

@@ -2,7 +2,7 @@
 
   l2d run --config=limited_cifar100_plain --config.data_dir=DIR --workdir=runs/plain
 
-docs/backbones.md has the results.
+docs/limited.md has the results.
 """
 
 from ml_collections import ConfigDict

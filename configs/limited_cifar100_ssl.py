@@ -2,7 +2,7 @@
 
   l2d run --config=limited_cifar100_ssl --config.data_dir=DIR --workdir=runs/ssl
 
-docs/reproduction.md lists the settings that have been tried on it, with their results.
+docs/limited.md has the verdict.
 """
 
 from ml_collections import ConfigDict

@@ -4,7 +4,7 @@
   l2d run --config=limited_cifar100_views --config.data_dir=DIR --workdir=runs/fresh \\
     --config.views.source=fresh
 
-docs/backbones.md has the results.
+docs/limited.md has the results.
 """
 
 from ml_collections import ConfigDict

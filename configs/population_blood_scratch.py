@@ -2,7 +2,7 @@
 
   l2d run --config=population_blood_scratch --config.data_dir=DIR --workdir=runs/scratch
 
-docs/backbones.md has the results.
+docs/population.md has the results.
 """
 
 from ml_collections import ConfigDict

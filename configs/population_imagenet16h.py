@@ -3,7 +3,7 @@
   l2d run --config=population_imagenet16h --config.data_dir=DIR --workdir=runs/population_imagenet16h
 
 The protocol is ours, not the paper's. docs/population.md describes it and has the results.
-docs/data.md lists the files.
+docs/settings.md lists the files.
 """
 
 from ml_collections import ConfigDict

@@ -2,7 +2,7 @@
 
   l2d run --config=population_own --config.dataset=FOLDER --workdir=runs/own
 
-docs/own-studies.md describes the folder, and how the study adapts to what is in it.
+docs/running.md describes the folder, and how the study adapts to what is in it.
 """
 
 from ml_collections import ConfigDict

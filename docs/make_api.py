@@ -24,7 +24,7 @@ explains its words.
 |---|---|
 | [`l2d_jax`](#l2d_jax) | the commands and the studies as functions |
 | [`l2d_jax.core`](#l2d_jaxcore) | [the papers' mathematics](core.md), with cases first |
-| [`l2d_jax.losses`](#l2d_jaxlosses) | the losses with cases last, for [adding one](new-loss.md) |"""
+| [`l2d_jax.losses`](#l2d_jaxlosses) | the losses with cases last, for [adding one](extending.md) |"""
 # A title for each module of the core. Each module's docstring gives its notation.
 TOPICS = {
     "surrogates": "Surrogate losses",

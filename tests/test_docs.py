@@ -24,7 +24,7 @@ def run_commands(script):
 
 def test_the_new_loss_runs_in_the_other_study_too(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    (tmp_path / "focal.py").write_text(block("new-loss.md", "python"))
+    (tmp_path / "focal.py").write_text(block("extending.md", "python"))
     l2d_jax.load_config("focal.py")
     write_medmnist(tmp_path / "bloodmnist.npz", 8)
     config = l2d_jax.base_config("population")
@@ -36,7 +36,7 @@ def test_the_new_loss_runs_in_the_other_study_too(tmp_path, monkeypatch):
 def test_the_python_example(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     shutil.copytree(ROOT / "examples", "examples")
-    exec(block("your-data.md", "python"), names := {})
+    exec(block("your-data.md", "python", -1), names := {})
     assert 0 < names["routes"]["expert"].notna().mean() <= 0.2
     assert l2d_jax.load_model("runs/model").experts == names["model"].experts
 

@@ -147,7 +147,7 @@ def routes_keep_to_the_rota(runs, printed):
 
 
 def a_new_reviewer_goes_from_suggestions_to_routes(runs, printed):
-    first, second, routes = (pd.read_csv(runs / f"{name}.csv") for name in ("ask", "ask_next", "routes"))
+    first, second, routes = (pd.read_csv(runs / f"{name}.csv") for name in ("ask", "ask_next", "onboarded"))
     assert (len(first), len(second)) == (30, 15)
     assert not second["case"].isin(pd.read_csv(ROOT / "examples/new_reviews.csv")["case"]).any()
     assert (routes["expert"] == "reviewer_d").any() and "note" not in routes
@@ -188,14 +188,18 @@ def the_loop_and_the_consensus_beat_the_classifier(runs, printed):
     assert len(consensus) == 450 and (consensus["decision"] == consensus["label"]).mean() > 0.85
 
 
+def each_command_gives_what_the_page_says(runs, printed):
+    routes_keep_to_the_rota(runs, printed)
+    the_loop_and_the_consensus_beat_the_classifier(runs, printed)
+    a_new_reviewer_goes_from_suggestions_to_routes(runs, printed)
+
+
 # What some pages promise, beyond that their commands succeed.
 OUTCOMES = {
     "README.md": routes_keep_to_the_rota,
-    "your-data.md": routes_keep_to_the_rota,
+    "your-data.md": each_command_gives_what_the_page_says,
     "tutorial-queue.md": the_queue_goes_as_the_tutorial_shows,
-    "decisions.md": the_loop_and_the_consensus_beat_the_classifier,
-    "new-reviewer.md": a_new_reviewer_goes_from_suggestions_to_routes,
-    "new-loss.md": the_new_loss_beats_the_classifier,
+    "extending.md": the_new_loss_beats_the_classifier,
     "tutorial-study.md": the_tutorial_gives_what_it_promises,
 }
 

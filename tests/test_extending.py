@@ -24,7 +24,7 @@ class Changed(nn.Module):
 @pytest.fixture
 def registered():
     runpy.run_path(str(ROOT / "examples/extend.py"))
-    exec(block("extending.md", "python"), {"__name__": __name__})
+    exec(block("extending.md", "python", -1), {"__name__": __name__})
 
 
 def test_the_example_sweeps_a_method_a_predictor_and_an_expert(tmp_path, monkeypatch):
