@@ -11,7 +11,9 @@ import numpy as np
 
 from l2d_jax.bayes.answers import Answers, answer_model, answer_units, minimise
 from l2d_jax.core.arrays import Array, Tree
+from l2d_jax.core.cases import Cases
 from l2d_jax.core.reviews import Reviews
+from l2d_jax.embedding.classifier import Classifier, InputArrays, fit_classifier
 from l2d_jax.randomness import generator
 
 IMPOSSIBLE = np.float32(-1e4)  # a log-likelihood. Infinity would make gradients NaN
@@ -23,6 +25,44 @@ _MOSTLY_RIGHT = 1.2  # the logit to start from, since classes could otherwise sw
 # The prior deviation of each effect on the skill's logit, and then on the classifier's.
 _DEVIATIONS = {"all": 1.0, "class": 0.5, "expert": 0.7, "expert_class": 0.4, "doubt": 0.3}
 _DEVIATIONS |= {"scale": 0.5, "bias": 1.0}
+_ROUNDS = 2  # of the experts' fit and the classifier's in turn
+_LEAST_START = 1e-6  # of a given probability
+
+
+def fit_with_hidden_labels(
+    inputs: InputArrays,
+    labels: np.ndarray,
+    reviews: Reviews,
+    shape: tuple[int, int],
+    is_trusted: np.ndarray,
+    groups: np.ndarray,
+) -> tuple[Classifier, Cases]:
+    """The classifier under which the log is likeliest, and its cases with a draw for each label of -1.
+
+    `shape` counts the experts and the classes. The other arguments are as for `fit_classifier`.
+    """
+    latent, classes = LatentLabels(labels, reviews.sorted(), *shape), shape[1]
+    given = (
+        np.ones((len(labels), classes), np.float32) if inputs.probabilities is None else inputs.probabilities
+    )
+    given = given.clip(_LEAST_START)
+    log_probs = np.log(given / given.sum(axis=1, keepdims=True))
+    for _ in range(_ROUNDS):
+        evidence = latent.log_evidence(log_probs)
+        classifier, cases = fit_classifier("matrix", inputs, evidence, classes, is_trusted, groups)
+        log_probs = cases.log_probs
+    return classifier, cases.replace(labels=draw_labels(log_probs + evidence))
+
+
+def under_each_label(cases: Cases, reviews: Reviews, probs: np.ndarray) -> tuple[Cases, Reviews]:
+    """A copy of each case for each of its likely labels, whose reviews count by that label's chance."""
+    is_likely = (probs >= 0.02) | (probs == probs.max(axis=1, keepdims=True))
+    copy_number = is_likely.cumsum().reshape(probs.shape) - 1
+    (case, label), (review, label_of_review) = np.nonzero(is_likely), np.nonzero(is_likely[reviews.case])
+    copies = reviews.at(review)
+    chance = probs[copies.case, label_of_review] * (1 if copies.weight is None else copies.weight)
+    copies = copies.replace(case=copy_number[copies.case, label_of_review].astype(np.int32), weight=chance)
+    return cases.at(case).replace(labels=label.astype(np.int32)), copies
 
 
 class LatentLabels:

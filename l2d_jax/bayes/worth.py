@@ -1,4 +1,4 @@
-"""Second opinions under `bayes`: each case's posterior from its answers, and the worth of one more."""
+"""The worth of one more answer to a case, with those that may follow it."""
 
 import functools
 from typing import NamedTuple
@@ -7,19 +7,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from l2d_jax.backend.pair_grid import PairGrid
-from l2d_jax.bayes.answers import AnswerModel, Answers
-from l2d_jax.bayes.router import BayesScorer
+from l2d_jax.bayes.answers import AnswerModel
 from l2d_jax.core.arrays import Array
-from l2d_jax.core.cases import Cases
 from l2d_jax.core.formulas import answers as formulas
-from l2d_jax.core.reviews import Reviews
 
 ROUNDING = 1e-6  # of the dearest error: a margin below it is none
 _SHORTLIST = 4  # the classes over which several answers are looked ahead
 _DEPTH = {2: 4, 3: 3, 4: 2}  # answers looked ahead, by the length of that list
 _PLANNED = 8  # the most reviewers of a case for whom later answers are looked ahead to
-_CELLS_AT_ONCE = 2**20  # answers times classes
 
 
 class Posterior(NamedTuple):
@@ -34,46 +29,8 @@ class Posterior(NamedTuple):
         return Posterior(self.joint[rows], self.votes[rows])
 
 
-def posterior(scorer: BayesScorer, cases: Cases, reviews: Reviews) -> Posterior:
-    """`reviews` are sorted by case."""
-    assert scorer.answers is not None
-    count, classes = cases.log_probs.shape
-    joint = np.exp(formulas.LOG_NODE_WEIGHTS[:, None] + cases.log_probs[:, None])
-    part_of_case = np.bincount(reviews.case, minlength=count).cumsum() * classes // _CELLS_AT_ONCE
-    for part in np.unique(part_of_case[reviews.case]):
-        of_part = reviews.at(part_of_case[reviews.case] == part)
-        rows, case = np.unique(of_part.case, return_inverse=True)
-        answers = Answers.of(of_part.replace(case=case), np.tile(np.arange(classes), (len(rows), 1)), classes)
-        logits, log_probs = scorer.skill_logits(cases, of_part.case, of_part.expert), cases.log_probs[rows]
-        log_joint = (log_probs + scorer.answers.log_likelihood(log_probs, logits, answers)).swapaxes(0, 1)
-        joint[rows] = np.exp(log_joint - log_joint.max(axis=(1, 2), keepdims=True))
-    return Posterior(joint / joint.sum(axis=(1, 2), keepdims=True), reviews.votes(count, classes))
-
-
-def worth(
-    scorer: BayesScorer,
-    cases: Cases,
-    known: Posterior,
-    costs: np.ndarray,
-    case: np.ndarray,
-    expert: np.ndarray,
-    fee: np.ndarray,
-) -> np.ndarray:
-    """Of each pair's answer before its `fee`, for pairs sorted by case. Its case's other pairs may follow."""
-    if not len(case):
-        return np.zeros(0)
-    answers, costs = scorer.answers_on_device, costs.astype(np.float32)
-
-    def of_block(rows: np.ndarray, experts: np.ndarray, fees: np.ndarray) -> Array:
-        logits = scorer.block_logits(cases.at(rows), experts)
-        return _worth(answers, cases.log_probs[rows], known.at(rows), logits, costs, fees)
-
-    grid = PairGrid(case, cases.classes, keep_together=True)
-    return grid.map(of_block, (scorer.numbered(expert), 0), (fee.astype(np.float32), formulas.NEVER))
-
-
 @jax.jit
-def _worth(
+def block_worth(
     answers: AnswerModel, log_probs: Array, known: Posterior, logits: Array, costs: Array, fees: Array
 ) -> Array:
     """[row, expert]."""

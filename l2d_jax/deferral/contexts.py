@@ -7,9 +7,9 @@ import numpy as np
 
 from l2d_jax.core.cases import Cases
 from l2d_jax.core.context import Context
+from l2d_jax.core.problem import KnownExperts
 from l2d_jax.core.reviews import Assessments, Reviews
 from l2d_jax.deferral.method import Method, reads_context_features
-from l2d_jax.deferral.problem import KnownExperts
 from l2d_jax.randomness import generator
 
 # Of a context from a log. Reading an item's features costs time. Counting its answer costs next to none.
@@ -32,7 +32,7 @@ class Contexts:
 
     @classmethod
     def of(cls, method: Method, cases: Cases, experts: KnownExperts) -> "Contexts":
-        reviews = select_context(method, cases, experts)
+        reviews = select_context(method, cases, experts).replace(time=None, weight=None)
         is_used = reviews.covers(len(cases.labels))
         is_used[0] |= not is_used.any()  # padding needs a case to repeat
         return cls(

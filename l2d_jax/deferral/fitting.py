@@ -1,18 +1,16 @@
 """Fits deferral methods with the one trainer."""
 
-import collections
 import dataclasses
 from collections.abc import Sequence
+from typing import cast
 
 import jax
-import numpy as np
 from flax import struct
 
-from l2d_jax.core.arrays import Tree
+from l2d_jax.core.arrays import Tree, in_groups
 from l2d_jax.core.cases import Cases
-from l2d_jax.core.context import Context
-from l2d_jax.deferral.method import Batch, Decision, Method, Panel, Trainable, Training
-from l2d_jax.errors import require
+from l2d_jax.deferral.method import Batch, Method, Panel, Trainable, Training
+from l2d_jax.deferral.trained import TrainedRouter
 from l2d_jax.training.optimizer import Optimizer
 from l2d_jax.training.task import Minibatches, Outcome, Run, Step
 from l2d_jax.training.trainer import Trainer
@@ -48,55 +46,23 @@ class MethodJob:
     panel: Panel
 
 
-@dataclasses.dataclass(frozen=True)
-class Fitted:
-    name: str
-    method: Method
-    training: Training
-    params: Tree
-    state: Tree
+def fit_methods(jobs: Sequence[MethodJob], cases: Cases, trainer: Trainer, stage: str) -> list[TrainedRouter]:
+    """Trains each job on `cases`, which its panel covers. The jobs are of one method."""
 
-    def decide(self, cases: Cases, context: Context | None = None) -> Decision:
-        """Predictions and scores, made without the labels. A method that adapts needs the context."""
-        context = context if self.method.adapts else None
-        decision = jax.device_get(
-            _decide(
-                self.method,
-                self.training,
-                self.params,
-                self.state,
-                cases.unlabelled().without_images(),
-                context,
-            )
+    def train(group: list[MethodJob]) -> Sequence[tuple[Tree, Tree]]:
+        if not isinstance(group[0].method, Trainable):
+            return [
+                job.method.init(job.training, jax.random.key(job.seed), cases, job.panel) for job in group
+            ]
+        runs = [
+            Run(job.name, job.seed, DeferralTask(cast(Trainable, job.method), job.training), job.panel)
+            for job in group
+        ]
+        return trainer.train(stage, runs, Minibatches(cases, group[0].training.batch_size))
+
+    return [
+        TrainedRouter(job.name, job.method, job.training, *weights)
+        for job, weights in zip(
+            jobs, in_groups(jobs, lambda job: job.training.batch_size, train), strict=True
         )
-        require(
-            np.isfinite(decision.scores).all(),
-            f"The run {self.name!r} gives scores that are not finite. Lower its rates, in a new workdir.",
-        )
-        return decision
-
-    def weights(self) -> Tree:
-        return {"params": self.params, "state": self.state}
-
-
-def fit_methods(jobs: Sequence[MethodJob], cases: Cases, trainer: Trainer, stage: str) -> list[Fitted]:
-    """Trains each job on `cases`, which its panel covers."""
-    results: dict[str, tuple[Tree, Tree]] = {}
-    by_batch_size = collections.defaultdict(list)
-    for job in jobs:
-        if isinstance(job.method, Trainable):
-            run = Run(job.name, job.seed, DeferralTask(job.method, job.training), job.panel)
-            by_batch_size[job.training.batch_size].append(run)
-        else:
-            results[job.name] = job.method.init(job.training, jax.random.key(job.seed), cases, job.panel)
-    for batch_size, runs in by_batch_size.items():
-        trained = trainer.train(stage, runs, Minibatches(cases, batch_size))
-        results.update(zip((run.name for run in runs), trained, strict=True))
-    return [Fitted(job.name, job.method, job.training, *results[job.name]) for job in jobs]
-
-
-@jax.jit
-def _decide(
-    method: Method, training: Training, params: Tree, state: Tree, cases: Cases, context: Context | None
-) -> Decision:
-    return method.decide(training, params, state, cases, context)
+    ]

@@ -9,6 +9,8 @@ from flax import struct
 from l2d_jax.core.arrays import Array, Tree
 from l2d_jax.core.cases import Cases
 from l2d_jax.core.context import Context
+from l2d_jax.core.problem import KnownCases, KnownExperts
+from l2d_jax.deferral.router import Router
 from l2d_jax.embedding.backbone import Backbone
 from l2d_jax.networks.heads import Head
 from l2d_jax.settings import static
@@ -65,7 +67,7 @@ class Decision(NamedTuple):
 
 
 class Method(Protocol):
-    """It may also declare `reads_context_features` and `reads_priors`: see the functions of those names."""
+    """It may also declare what the functions below ask of it, such as `reads_priors`."""
 
     adapts: ClassVar[bool]  # whether it serves experts that it never trained with, from their contexts
     reads_answers: ClassVar[bool]  # whether training reads answers beyond the contexts
@@ -85,6 +87,21 @@ class Trainable(Method, Protocol):
     def loss(self, training: Training, params: Tree, state: Tree, batch: Batch) -> Outcome: ...
 
 
+@runtime_checkable
+class SparseMethod(Protocol):
+    """A method that learns from the reviews as they are, with no dense panel. Its scores are margins."""
+
+    adapts: ClassVar[bool]
+    reads_answers: ClassVar[bool]
+
+    def fit_reviews(
+        self, known: KnownCases, experts: KnownExperts, caution: float, learns_answers: bool
+    ) -> Router: ...
+
+
+AnyMethod = Method | SparseMethod
+
+
 def reads_context_features(method: Method) -> bool:
     """A method that only counts a context's answers says so, and then gets long contexts without features."""
     return getattr(method, "reads_context_features", True)
@@ -93,6 +110,16 @@ def reads_context_features(method: Method) -> bool:
 def reads_priors(method: object) -> bool:
     """Whether experts' self-assessments reach it, which they do through a profile."""
     return getattr(method, "reads_priors", False)
+
+
+def reads_weights(method: object) -> bool:
+    """Whether a review counts by its weight, so that recent answers can count for more."""
+    return getattr(method, "reads_weights", False)
+
+
+def can_learn_answers(method: object) -> bool:
+    """Whether its router can be one that `WeighsAnswers`. It then needs no true labels."""
+    return getattr(method, "can_learn_answers", False)
 
 
 def init_classifier(trainable: bool, key: jax.Array, cases: Cases) -> Tree:

@@ -10,7 +10,7 @@ from flax import struct
 from l2d_jax.core.arrays import Array, Tree, take
 from l2d_jax.core.cases import Cases
 from l2d_jax.core.context import Context
-from l2d_jax.deferral.fitting import DeferralTask, Fitted, MethodJob, fit_methods
+from l2d_jax.deferral.fitting import DeferralTask, MethodJob, fit_methods
 from l2d_jax.deferral.method import (
     Batch,
     Decision,
@@ -20,6 +20,7 @@ from l2d_jax.deferral.method import (
     Training,
     reads_context_features,
 )
+from l2d_jax.deferral.trained import TrainedRouter
 from l2d_jax.embedding.backbone import Backbone
 from l2d_jax.embedding.backbone_training import train_end_to_end
 from l2d_jax.embedding.encoder import Encoder
@@ -50,8 +51,8 @@ class _Head(DeferralTask):
         )
 
 
-@dataclasses.dataclass(frozen=True)
-class _OverBackbone(Fitted):
+@dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
+class _OverBackbone(TrainedRouter):
     encoder: Encoder
 
     def decide(self, cases: Cases, context: Context | None = None) -> Decision:
@@ -70,7 +71,9 @@ class _OverBackbone(Fitted):
         }
 
 
-def fit_over_backbones(jobs: Sequence[MethodJob], cases: Cases, trainer: Trainer, stage: str) -> list[Fitted]:
+def fit_over_backbones(
+    jobs: Sequence[MethodJob], cases: Cases, trainer: Trainer, stage: str
+) -> list[TrainedRouter]:
     """For jobs of one method."""
     images, cases = cases.images, cases.without_images()
     if not isinstance(jobs[0].method, Trainable):  # it has no gradient to give, so it keeps the embedding
@@ -80,7 +83,9 @@ def fit_over_backbones(jobs: Sequence[MethodJob], cases: Cases, trainer: Trainer
     runs = [Run(job.name, job.seed, _Head(cast(Trainable, job.method), job.training)) for job in jobs]
     backbones = [backbone_of(job.method, job.training) for job in jobs]
     return [
-        _OverBackbone(job.name, job.method, job.training, network.params, network.state, network.encoder)
+        _OverBackbone(
+            job.name, job.method, job.training, network.params, network.state, encoder=network.encoder
+        )
         for job, network in zip(jobs, train_end_to_end(trainer, stage, runs, backbones, source), strict=True)
     ]
 

@@ -7,6 +7,7 @@ import jax
 import numpy as np
 
 from l2d_jax.core.cases import Cases
+from l2d_jax.core.problem import GivenContext, KnownCases, KnownExperts, Outcomes
 from l2d_jax.core.reviews import Reviews
 from l2d_jax.deferral.contexts import (
     as_context_items,
@@ -18,7 +19,6 @@ from l2d_jax.deferral.contexts import (
     shuffled,
 )
 from l2d_jax.deferral.method import Method, Panel
-from l2d_jax.deferral.problem import GivenContext, KnownCases, KnownExperts, Outcomes
 from l2d_jax.randomness import generator
 
 # A redrawn context leaves out some of an expert's answers, so that even a few leave queries to train on.
@@ -62,17 +62,12 @@ def _redrawn_by_class(
     known: KnownCases, experts: KnownExperts, context: GivenContext, seed: int
 ) -> Iterator[Reviews]:
     """Further contexts like the given one, from all the real answers."""
-    reviews = experts.reviews.at(np.lexsort([experts.reviews.case, experts.reviews.expert]))
-    place_of = np.cumsum(~known.is_validation) - 1
-    width = place_of[-1] + 1
-    cells = reviews.expert * width + place_of[reviews.case]
-    first_of_expert = np.searchsorted(reviews.expert, np.arange(1, experts.count))
     for draw in range(1, context.draws):
         random = generator("redraw", draw, seed)
-        offered = np.flatnonzero(random.random(experts.count * width)[cells] < _REDRAWN_SHARE)
-        by_expert = np.split(offered, np.searchsorted(offered, first_of_expert))
-        order = np.concatenate([random.permutation(rows) for rows in by_expert])
-        yield first_of_each_class(reviews.at(order), known.cases, context.per_class)
+        offered = np.flatnonzero(random.random(len(experts.reviews)) < _REDRAWN_SHARE)
+        yield first_of_each_class(
+            experts.reviews.at(random.permutation(offered)), known.cases, context.per_class
+        )
 
 
 def _random_halves(method: Method, items: Cases, experts: KnownExperts) -> list[Reviews]:

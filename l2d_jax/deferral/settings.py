@@ -3,6 +3,7 @@
 import dataclasses
 from typing import Literal
 
+from l2d_jax.core.problem import KnownExperts
 from l2d_jax.settings import static
 
 
@@ -24,6 +25,10 @@ class Pipeline:
     margins: Literal["scores", "isotonic"] = "scores"
     block_size: int = static(0, 0)
     caution: float = static(0.0, 0.0)
+
+    def visible(self, experts: KnownExperts) -> KnownExperts:
+        """As a method gets them."""
+        return experts if self.context == "given" else experts.replace(context=None)
 
 
 # What `l2d fit` ships.

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from l2d_jax.core.problem import HeldOut, PairScores
 from l2d_jax.core.scores import BudgetCurve, budget_curve
-from l2d_jax.deferral.problem import HeldOut, Outcomes
-from l2d_jax.deferral.router import PairScores, Router
+from l2d_jax.deferral.router import Router
 from l2d_jax.routing.assignment import best_pairs
 from l2d_jax.routing.threshold import Routing, defer
 
@@ -23,7 +23,8 @@ class Routed(NamedTuple):
     @classmethod
     def of(cls, scored: PairScores, held_out: HeldOut) -> "Routed":
         outcomes = held_out.outcomes
-        best = _best_pairs(outcomes, scored.scores)
+        has_no_choice = np.diff(outcomes.case).all()
+        best = slice(None) if has_no_choice else best_pairs(outcomes.case, scored.scores)
         case, prediction = outcomes.case[best], scored.prediction[best]
         model_correct = prediction == np.asarray(held_out.cases.labels)[case]
         return cls(scored.scores[best], model_correct, outcomes.correct[best], case, prediction)
@@ -52,12 +53,3 @@ class Routed(NamedTuple):
 def route_held_out(router: Router, held_out: HeldOut) -> Routed:
     cases, outcomes = held_out
     return Routed.of(router.margins(cases, outcomes.case, outcomes.expert), held_out)
-
-
-def _best_pairs(outcomes: Outcomes, scores: np.ndarray) -> np.ndarray:
-    if np.diff(outcomes.case).all():  # no case has a choice
-        return np.arange(len(scores))
-    if outcomes.priority is None:
-        return best_pairs(outcomes.case, scores)
-    best_first = np.lexsort([-outcomes.priority, -scores, outcomes.case])
-    return best_first[np.flatnonzero(np.diff(outcomes.case, prepend=-1))]

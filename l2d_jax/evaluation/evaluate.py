@@ -108,7 +108,7 @@ def _to_score(model: Model, log: Log, against_others: bool) -> tuple[Log, str, s
     if against_others:
         reference, obstacle = "others", "they measure agreement with the other reviewers, not accuracy"
     elif (log.labels < 0).all():
-        model.answer_scorer("To evaluate without true labels, it")
+        model.weighing("To evaluate without true labels, it")
         reference, obstacle = (
             "estimate",
             "they are the model's own estimates, with no true label to check them",

@@ -27,7 +27,7 @@ def compare_policies(replay: Replay, fee: float | None, surcharge: float) -> dic
         "threshold_best_reviewer": replay.threshold_best_reviewer(fees),
         "route": replay.route(fees),
     }
-    if replay.model.has_answer_model:
+    if replay.model.weighs_answers:
         outcomes["decide"] = replay.decide(terms.fees(DECIDE_FEE if fee is None else fee, surcharge))
     policies, totals = {}, {}
     for name, (decision, asked) in outcomes.items():
@@ -86,7 +86,7 @@ def cost_curves(replay: Replay, fee: float | None, is_fine: bool) -> dict[str, l
         }
 
     curves = {"route": [point(replay.route, price, 0.0) for price in (0.0, *ladder, float(dearest))]}
-    if replay.model.has_answer_model:
+    if replay.model.weighs_answers:
         curves["decide"] = [point(replay.decide, price, DECIDE_FEE) for price in (*ladder, float(dearest))]
     return curves
 

@@ -80,7 +80,7 @@ class Replay:
         if self.terms.costs is not None or fees.any():  # the cut of the fit was tuned for neither
             risks = np.exp(self.predicted.cases.log_probs) @ self.terms.cost_matrix
             return self._handed_over(risks.min(axis=1)[case] - record - fees[expert])
-        cut = model.confidence_cut if model.best_reviewer_cut is None else model.best_reviewer_cut
+        cut = model.best_reviewer_cut
         doubt = 1 - self.confidence[case] + 1e-4 * (2 - record)
         return self._handed_over(np.where(self.confidence[case] <= cut, doubt, 0))
 

@@ -2,9 +2,8 @@
 
 from typing import Any, NamedTuple, cast
 
-from l2d_jax.deferral.method import Trainable, Training, reads_context_features
+from l2d_jax.deferral.method import AnyMethod, Trainable, Training, reads_context_features
 from l2d_jax.deferral.over_backbone import backbone_of
-from l2d_jax.deferral.router import AnyMethod
 from l2d_jax.embedding.backbone import Backbone
 from l2d_jax.embedding.encoder import PIXELS
 from l2d_jax.embedding.model import EmbeddingSettings

@@ -9,10 +9,10 @@ import numpy as np
 
 from l2d_jax.core.arrays import take
 from l2d_jax.core.cases import Cases
+from l2d_jax.core.problem import KnownCases
 from l2d_jax.datasets.dataset import Dataset, split_rows
 from l2d_jax.datasets.people import as_cohort
 from l2d_jax.deferral.method import Training
-from l2d_jax.deferral.problem import KnownCases
 from l2d_jax.embedding.backbone import Backbone, FineTuning
 from l2d_jax.embedding.backbone_training import train_classifier
 from l2d_jax.embedding.cache import cached_features

@@ -10,9 +10,8 @@ from l2d_jax.datasets import tfds
 from l2d_jax.datasets.dataset import Dataset
 from l2d_jax.datasets.registered import RegisteredExpert
 from l2d_jax.datasets.registry import AUTO, DATASETS, EXPERTS
-from l2d_jax.deferral.method import Training
+from l2d_jax.deferral.method import AnyMethod, Training
 from l2d_jax.deferral.methods.registry import METHODS
-from l2d_jax.deferral.router import AnyMethod
 from l2d_jax.deferral.settings import Pipeline
 from l2d_jax.embedding.backbone import FineTuning
 from l2d_jax.embedding.encoder import PIXELS, EncoderSettings

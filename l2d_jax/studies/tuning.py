@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 from typing import Protocol, TypeVar
 
-from l2d_jax.deferral.pipeline import Candidate, FittedCandidate, choose, fit_candidates
-from l2d_jax.deferral.problem import KnownCases, KnownExperts
+from l2d_jax.core.problem import KnownCases, KnownExperts
+from l2d_jax.deferral.step import Candidate, DeferralJob, choose, train_routers
 from l2d_jax.routing.threshold import Routing
 from l2d_jax.studies.plan import Wanted, reported_name
 from l2d_jax.studies.study import Row, Study
@@ -28,7 +28,7 @@ P = TypeVar("P", bound=Problem)
 
 def fit_sweep(
     study: Study, method: str, wanted: Wanted, problems: Sequence[P], known: KnownCases, trainer: Trainer
-) -> Iterator[tuple[str, P, Row, FittedCandidate, Routing]]:
+) -> Iterator[tuple[str, P, Row, Candidate, Routing]]:
     """For each row of one seed's wanted runs: the run's name, its problem, the row and the best candidate."""
     trials, candidates = [], []
     for values, variant in study.variants("deferral.", f"method.{method}."):
@@ -38,12 +38,20 @@ def fit_sweep(
                 row = problem.row | {"method": method} | values
                 trials.append((name, problem, row))
                 candidates.append(
-                    Candidate(study.run_name(row), variant.method[method], variant.deferral, problem.experts)
+                    DeferralJob(
+                        f"seed_{wanted.runs[0].seed}/{method}",
+                        study.run_name(row),
+                        wanted.runs[0].seed,
+                        variant.method[method],
+                        variant.deferral,
+                        study.pipeline,
+                        known,
+                        problem.experts,
+                    )
                 )
     if not candidates:
         return
-    seed = wanted.runs[0].seed
-    fitted = fit_candidates(study.pipeline, method, candidates, known, seed, trainer, f"seed_{seed}/{method}")
+    fitted = train_routers(candidates, trainer)
     rivals: dict[str, list[int]] = {}
     for position, (_, _, row) in enumerate(trials):
         rivals.setdefault(reported_name(study, row), []).append(position)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from l2d_jax.bayes.worth import ROUNDING, Posterior, posterior, worth
+from l2d_jax.bayes.worth import ROUNDING, Posterior
 from l2d_jax.core.cases import Cases
 from l2d_jax.core.reviews import Reviews
 from l2d_jax.io.inputs import InputSources
@@ -51,7 +51,7 @@ class Standing(NamedTuple):
     def of(cls, model: Model, cases: Cases, reviews: Reviews, costs: np.ndarray) -> "Standing":
         reviews = reviews.sorted()
         numbered = reviews.replace(expert=model.numbered(reviews.expert))
-        known = posterior(model.answer_scorer("decide"), cases, numbered)
+        known = model.weighing("decide").posterior(cases, numbered)
         probs = known.probs
         risks, rows = probs @ costs, np.arange(len(probs))
         decision = risks.argmin(axis=1)
@@ -64,8 +64,8 @@ class Standing(NamedTuple):
         """Each pair's worth less its fee, or 0 where asking does not pay. The pairs are sorted by case."""
         margin, may_pay = np.zeros(len(case)), self.avoidable[case] > fee
         case, expert, fee = case[may_pay], self.model.numbered(expert[may_pay]), fee[may_pay]
-        scorer = self.model.answer_scorer("decide")
-        margin[may_pay] = worth(scorer, self.cases, self.known, self.costs, case, expert, fee) - fee
+        scorer = self.model.weighing("decide")
+        margin[may_pay] = scorer.worth(self.cases, self.known, self.costs, case, expert, fee) - fee
         return np.where(margin > ROUNDING * self.costs.max(), margin, 0)
 
     def questions(
@@ -106,7 +106,7 @@ def decide(
     It keeps no state. Call it again as answers come in, until it asks nobody.
     """
     model = as_model(model)
-    model.answer_scorer("decide")
+    model.weighing("decide")
     given, inputs = read_queue(
         model, cases, InputSources(probabilities, features, images, text_column, feature_columns), layout
     )

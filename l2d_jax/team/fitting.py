@@ -9,15 +9,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from l2d_jax.bayes.drift import find_drift
-from l2d_jax.bayes.router import Bayes, BayesScorer
+from l2d_jax.bayes.hidden_labels import fit_with_hidden_labels
 from l2d_jax.core.cases import Cases
+from l2d_jax.core.problem import KnownCases, KnownExperts
 from l2d_jax.core.reviews import Assessments
-from l2d_jax.deferral.method import Training, reads_priors
+from l2d_jax.deferral.method import Training, can_learn_answers, reads_priors, reads_weights
 from l2d_jax.deferral.methods.registry import METHODS
-from l2d_jax.deferral.pipeline import Candidate, choose, fit_candidates
-from l2d_jax.deferral.problem import KnownCases, KnownExperts
 from l2d_jax.deferral.router import Router
 from l2d_jax.deferral.settings import FOR_A_LOG
+from l2d_jax.deferral.step import DeferralJob, choose, train_routers
 from l2d_jax.embedding.classifier import Classifier, fit_classifier
 from l2d_jax.embedding.ridge import assign_folds
 from l2d_jax.errors import look_up, require
@@ -35,8 +35,9 @@ from l2d_jax.team.baselines import confidence_cuts
 from l2d_jax.team.model import History, Model
 from l2d_jax.team.preprocessor import Preprocessor
 from l2d_jax.team.reviewer_checks import IGNORES_TIME, USES_RECENT, warn_of_changes, warn_of_reviewers
-from l2d_jax.team.unlabelled import fit_with_latent_labels, require_learnable
+from l2d_jax.team.unlabelled import require_learnable
 from l2d_jax.training.monitor import ProgressMonitor
+from l2d_jax.training.optimizer import Optimizer
 from l2d_jax.training.trainer import Trainer
 
 # The candidates, for a method that takes gradient steps.
@@ -61,17 +62,17 @@ def fit(
     layout: Layout = Layout(),
 ) -> Model:
     """Learns who is right where, from the cases outside the test split. See docs/your-data.md."""
-    is_bayes = isinstance(look_up(METHODS, method, "method"), Bayes)
+    needs_labels = not can_learn_answers(look_up(METHODS, method, "method"))
     require_takes_priors(method, priors)
     covariates = as_names(covariates)
     sources = InputSources(probabilities, features, images, text_column, feature_columns)
     log = Log.read(cases, reviews, sources, layout, covariates)
     diagnostics.warn_if_groups_cross(log)
     require(
-        is_bayes or log.is_test.all() or (log.labels[log.reviews.case] >= 0).any(),
+        not needs_labels or log.is_test.all() or (log.labels[log.reviews.case] >= 0).any(),
         f"{method} needs true labels for reviewed cases. --method=bayes can do without.",
     )
-    log = log.to_learn_from(needs_labels=not is_bayes).in_canonical_order()
+    log = log.to_learn_from(needs_labels).in_canonical_order()
     require_learnable(log)
     diagnostics.warn_of_absent_classes(log)
     warn_of_reviewers(log)
@@ -88,16 +89,16 @@ def fit(
     if log.reviews.time is not None:
         p_label = np.exp(classified.log_probs[np.arange(len(log.labels)), classified.labels])
         drift = find_drift(log.reviews, classified.labels, p_label)
-        warn_of_changes(drift.changes, log.experts, USES_RECENT if is_bayes else IGNORES_TIME)
+        warn_of_changes(
+            drift.changes, log.experts, USES_RECENT if reads_weights(METHODS[method]) else IGNORES_TIME
+        )
         history = dataclasses.replace(
             history, reviews=log.reviews.replace(weight=drift.weight), p_label=p_label
         )
 
     known = KnownCases(classified, _is_validation(log), log.cases.groups())
-    learnt_from = history.reviews.replace(time=None, weight=history.reviews.weight if is_bayes else None)
-    router = _fit_router(method, known, KnownExperts(len(directory.names), learnt_from, assessments))
-    if isinstance(router.scorer, BayesScorer):
-        router = Router(router.scorer.with_answer_model(classified, learnt_from))
+    experts = KnownExperts(len(directory.names), history.reviews.replace(time=None), assessments)
+    router = _fit_router(method, known, experts)
     cuts = confidence_cuts(classified, history, is_trusted)
     return Model(method, tuple(directory.names), preprocessor, classifier, router, history, *cuts)
 
@@ -117,7 +118,8 @@ def classify_log(
     preprocessor = Preprocessor.fit(log, covariates, encoder, image_size)
     inputs = preprocessor(log.cases, log.inputs)
     if (log.labels < 0).any():
-        classifier, cases = fit_with_latent_labels(log, inputs, is_trusted, groups)
+        shape = len(log.experts), len(log.classes)
+        classifier, cases = fit_with_hidden_labels(inputs, log.labels, log.reviews, shape, is_trusted, groups)
     else:
         classifier, cases = fit_classifier(
             FOR_A_LOG.calibration, inputs, log.labels, len(log.classes), is_trusted, groups
@@ -145,18 +147,13 @@ def in_first_fold(log: Log) -> np.ndarray:
 
 
 def _fit_router(method: str, known: KnownCases, experts: KnownExperts) -> Router:
-    candidates = [
-        Candidate(
-            f"{method} rate={rate}",
-            METHODS[method],
-            override(Training(), {"optimizer.learning_rate": rate, "optimizer.steps": STEPS}),
-            experts,
-        )
+    job = DeferralJob(method, method, 0, METHODS[method], Training(), FOR_A_LOG, known, experts, True)
+    jobs = [
+        override(job, {"name": f"{method} rate={rate}", "training.optimizer": Optimizer(STEPS, rate)})
         for rate in LEARNING_RATES
     ]
-    trainer = Trainer(monitor=ProgressMonitor(None))
-    fitted = fit_candidates(FOR_A_LOG, method, candidates, known, seed=0, trainer=trainer, stage=method)
-    return fitted[choose(fitted)].router
+    candidates = train_routers(jobs, Trainer(monitor=ProgressMonitor(None)))
+    return candidates[choose(candidates)].router
 
 
 def _is_validation(log: Log) -> np.ndarray:

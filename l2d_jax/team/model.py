@@ -3,18 +3,19 @@
 import dataclasses
 import functools
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 import pandas as pd
 
-from l2d_jax.bayes.router import BayesScorer
 from l2d_jax.core.arrays import Array
 from l2d_jax.core.cases import Cases
 from l2d_jax.core.reviews import Reviews
-from l2d_jax.deferral.router import Router
+from l2d_jax.deferral.method import can_learn_answers
+from l2d_jax.deferral.methods.registry import METHODS
+from l2d_jax.deferral.router import Router, WeighsAnswers
 from l2d_jax.embedding.classifier import Classifier, InputArrays
-from l2d_jax.errors import require
+from l2d_jax.errors import L2DError
 from l2d_jax.io.case_table import CaseTable
 from l2d_jax.io.inputs import Inputs, InputSources
 from l2d_jax.io.layout import as_names
@@ -80,7 +81,7 @@ class Model:
     router: Router
     history: History
     confidence_cut: float
-    best_reviewer_cut: float | None = None
+    best_reviewer_cut: float
 
     def __repr__(self) -> str:
         return f"Model(method={self.method!r}, {len(self.classes)} classes, {len(self.experts)} reviewers)"
@@ -105,25 +106,18 @@ class Model:
         is_new = self.without_history(max(expert.max(initial=0) + 1, len(self.experts)))
         return np.where(is_new[expert], len(self.experts), expert)
 
-    @property
-    def has_answer_model(self) -> bool:
-        return isinstance(self.router.scorer, BayesScorer) and self.router.scorer.answers is not None
+    @functools.cached_property
+    def weighs_answers(self) -> bool:
+        return isinstance(self.router, WeighsAnswers)
 
-    def answer_scorer(self, purpose: str) -> BayesScorer:
-        """Refuses a model that does not know what reviewers answer, which `purpose` needs."""
-        scorer = self.router.scorer
-        require(
-            isinstance(scorer, BayesScorer),
-            f"{purpose} needs to know which wrong answers reviewers give, and {self.method} does not learn "
-            "that. Fit again with --method=bayes.",
-        )
-        require(
-            self.has_answer_model,
-            f"{purpose} needs to know which wrong answers reviewers give, and this model is from an earlier "
-            "release, which did not learn that. Run l2d fit again.",
-        )
-        assert isinstance(scorer, BayesScorer)
-        return scorer
+    def weighing(self, purpose: str) -> WeighsAnswers:
+        """The router. Refuses one that does not know what reviewers answer, which `purpose` needs."""
+        if not self.weighs_answers:
+            cause = f"{self.method} does not learn that. Fit again with --method=bayes."
+            if can_learn_answers(METHODS.get(self.method)):
+                cause = "this model is from an earlier release, which did not learn that. Run l2d fit again."
+            raise L2DError(f"{purpose} needs to know which wrong answers reviewers give, and {cause}")
+        return cast(WeighsAnswers, self.router)
 
     def completed(self, sources: InputSources) -> InputSources:
         """With what the model remembers of its input."""
@@ -155,7 +149,7 @@ class Model:
         if costs is None:
             gain = self.router.margins(cases, case, expert).scores
             return Handover(predicted.p_model[case] + gain, gain)
-        p_expert, cost = self.answer_scorer("--costs").handover(cases, case, expert, costs)
+        p_expert, cost = self.weighing("--costs").handover(cases, case, expert, costs)
         return Handover(p_expert.astype(float), _risks(cases, costs).min(axis=1)[case] - cost)
 
 

@@ -12,13 +12,11 @@ import pandas as pd
 
 from l2d_jax.bayes.drift import find_drift
 from l2d_jax.bayes.hidden_labels import draw_labels
-from l2d_jax.bayes.router import BayesScorer
-from l2d_jax.bayes.worth import posterior
 from l2d_jax.core.cases import Cases
+from l2d_jax.core.problem import KnownExperts
 from l2d_jax.core.reviews import Reviews
 from l2d_jax.deferral.methods.registry import METHODS
-from l2d_jax.deferral.problem import KnownExperts
-from l2d_jax.deferral.router import Router
+from l2d_jax.deferral.router import Forgets, Router
 from l2d_jax.errors import require
 from l2d_jax.io.inputs import InputSources
 from l2d_jax.io.layout import Layout
@@ -30,10 +28,8 @@ from l2d_jax.team.fitting import read_assessments, require_takes_priors
 from l2d_jax.team.model import History, Model
 from l2d_jax.team.reviewer_checks import IGNORES_TIME, USES_RECENT, warn_of_changes
 from l2d_jax.team.storage.folder import as_model
-from l2d_jax.team.unlabelled import under_each_label
 
 _GAP, _CONFIDENCE, _MOST_LISTED = 0.17, 0.95, 20
-_ROUNDS = 4  # of inferring labels and the reviewers' skill in turn
 
 
 def onboard(
@@ -67,7 +63,7 @@ def onboard(
     log = Log.read(cases, reviews, sources, layout, covariates, model.classes)
     if in_test := int(log.is_test[log.reviews.case].sum()):
         warn(f"Left out {counted(in_test, 'review')} of test cases, which are never learnt from.")
-    log, directory = log.to_learn_from(needs_labels=not model.has_answer_model), Directory(model.experts)
+    log, directory = log.to_learn_from(needs_labels=not model.weighs_answers), Directory(model.experts)
     expert_numbers = directory.number(log.experts)
     reviews = dataclasses.replace(log.reviews, expert=expert_numbers[log.reviews.expert]).sorted()
     assessments = read_assessments(priors, directory, model.classes, model.history.labels, layout)
@@ -89,67 +85,46 @@ def onboard(
     log = log.only(np.isin(range(len(log.labels)), [*log.reviews.case] or [0]))
     added = KnownExperts(experts, log.reviews, assessments if assessments.weight.any() else None)
     classified = model.classifier(model.preprocessor(log.cases, log.inputs), log.labels)
-    chances = _chances_of_labels(model, log, classified, added) if (log.labels < 0).any() else None
-    if chances is not None:
+    chances = None
+    if (log.labels < 0).any():
+        chances = model.weighing("onboard").label_chances(classified, added, _earlier(model.history, log))
         classified = classified.replace(labels=draw_labels(np.log(chances + 1e-30)))
-    history, router = (
-        _extended(model.history, log, classified, assessed | assessments.weight.any(axis=1)),
-        model.router,
-    )
+    history = _extended(model.history, log, classified, assessed | assessments.weight.any(axis=1))
     if log.reviews.time is not None and len(log.reviews):
         history, router = _weighed_by_time(model, history, directory.names)
+        model = dataclasses.replace(model, router=router)
     latest = history.reviews.at(slice(len(model.history.reviews), None))
-    added = dataclasses.replace(
-        added,
-        reviews=log.reviews.replace(
-            time=None, weight=latest.weight if isinstance(router.scorer, BayesScorer) else None
-        ),
-    )
-    router = (
-        router.updated(classified, added)
-        if chances is None
-        else _updated_by_chances(router, classified, added, chances)
-    )
+    added = added.replace(reviews=log.reviews.replace(time=None, weight=latest.weight))
+    if chances is None:
+        router = model.router.updated(classified, added)
+    else:
+        router = model.weighing("onboard").updated_by_chances(classified, added, chances)
     updated = dataclasses.replace(model, experts=tuple(directory.names), router=router, history=history)
     _advise(updated, log)
     return updated
 
 
-def _chances_of_labels(model: Model, log: Log, cases: Cases, added: KnownExperts) -> np.ndarray:
-    """[case, class], from the new answers and those that the model already has to the same cases."""
-    positions, old = model.history.positions(log.lasting_ids), model.history.reviews
-    case = np.full(len(model.history.ids) + 1, -1)
+def _earlier(history: History, log: Log) -> Reviews:
+    """The reviews that the model already has of the log's cases."""
+    positions, old = history.positions(log.lasting_ids), history.reviews
+    case = np.full(len(history.ids) + 1, -1)
     case[positions] = np.arange(len(positions))
-    reviews = added.reviews.plus(old.replace(case=case[old.case]).at(case[old.case] >= 0)).sorted()
-    known, router = log.labels[:, None], model.router
-    for number in range(_ROUNDS):
-        assert isinstance(router.scorer, BayesScorer)
-        chances = np.where(
-            known < 0, posterior(router.scorer, cases, reviews).probs, known == np.arange(cases.classes)
-        )
-        if number < _ROUNDS - 1:
-            router = _updated_by_chances(model.router, cases, added, chances)
-    return chances
-
-
-def _updated_by_chances(router: Router, cases: Cases, added: KnownExperts, chances: np.ndarray) -> Router:
-    copies, reviews = under_each_label(cases, added.reviews, chances)
-    return router.updated(copies, dataclasses.replace(added, reviews=reviews))
+    return old.replace(case=case[old.case]).at(case[old.case] >= 0)
 
 
 def _weighed_by_time(model: Model, history: History, names: list[str]) -> tuple[History, Router]:
     """Weighs anew the answers of those who have new ones, and lets the router forget as much of the old."""
-    reviews, old, scorer = history.reviews, model.history.reviews, model.router.scorer
+    reviews, old, router = history.reviews, model.history.reviews, model.router
     # Known for the later cases alone, it would explain away any change between the earlier ones and those.
     p_label = None if np.isnan(history.p_label).any() else history.p_label
     drift, is_old = find_drift(reviews, history.labels, p_label), np.arange(len(reviews)) < len(old)
     has_new = np.isin(range(len(names)), reviews.expert[~is_old])
     changes = [change for change in drift.changes if has_new[change.expert]]
-    warn_of_changes(changes, names, USES_RECENT if isinstance(scorer, BayesScorer) else IGNORES_TIME)
+    warn_of_changes(changes, names, USES_RECENT if isinstance(router, Forgets) else IGNORES_TIME)
     before = np.ones(len(reviews), np.float32) if reviews.weight is None else reviews.weight
     weight = np.where(has_new[reviews.expert], np.minimum(drift.weight, before), before)
     now, then = (np.bincount(old.expert, values[is_old], len(names)) + 1e-9 for values in (weight, before))
-    router = Router(scorer.forgetting(now / then)) if isinstance(scorer, BayesScorer) else model.router
+    router = router.forgetting(now / then) if isinstance(router, Forgets) else router
     return dataclasses.replace(history, reviews=reviews.replace(weight=weight)), router
 
 

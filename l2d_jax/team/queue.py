@@ -38,7 +38,7 @@ class Terms:
     @classmethod
     def read(cls, model: Model, rota: Source | None, costs: Source | None, layout: Layout) -> "Terms":
         if costs is not None:
-            model.answer_scorer("--costs")
+            model.weighing("--costs")
         return cls.with_rota(
             model, rota, None if costs is None else read_costs(costs, model.classes, layout), layout
         )

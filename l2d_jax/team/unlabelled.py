@@ -1,20 +1,9 @@
-"""Learning from cases that have answers but no true label."""
+"""Whether anything can be learnt from a log whose reviewed cases have no true label."""
 
-import dataclasses
-
-import numpy as np
-
-from l2d_jax.bayes.hidden_labels import LatentLabels, draw_labels
-from l2d_jax.core.cases import Cases
-from l2d_jax.core.reviews import Reviews
-from l2d_jax.deferral.settings import FOR_A_LOG
-from l2d_jax.embedding.classifier import Classifier, InputArrays, fit_classifier
 from l2d_jax.errors import require
 from l2d_jax.io.log import Log
 
-_ROUNDS = 2  # of the reviewers' fit and the classifier's in turn
 _FEWEST_OVERLAPS = 10  # cases with several answers
-_LEAST_START = 1e-6  # of a given probability
 _REMEDY = "Add true labels for some of the reviewed cases, or have some cases answered by several reviewers."
 
 
@@ -49,36 +38,3 @@ def require_learnable(log: Log) -> None:
     require(len(log.reviews), "No review is of a case outside the test split, so there is nothing to fit.")
     obstacle = obstacle_to_learning(log)
     require(obstacle is None, f"There is nothing to learn from. {obstacle}")
-
-
-def fit_with_latent_labels(
-    log: Log, inputs: InputArrays, is_trusted: np.ndarray, groups: np.ndarray
-) -> tuple[Classifier, Cases]:
-    """The classifier under which the log is likeliest, and its cases with a draw for each missing label."""
-    classes, reviews = len(log.classes), log.reviews.sorted()
-    latent = LatentLabels(log.labels, reviews, len(log.experts), classes)
-    given = (
-        np.ones((len(log.labels), classes), np.float32)
-        if inputs.probabilities is None
-        else inputs.probabilities
-    )
-    given = given.clip(_LEAST_START)
-    log_probs = np.log(given / given.sum(axis=1, keepdims=True))
-    for _ in range(_ROUNDS):
-        evidence = latent.log_evidence(log_probs)
-        classifier, cases = fit_classifier(
-            FOR_A_LOG.calibration, inputs, evidence, classes, is_trusted, groups
-        )
-        log_probs = cases.log_probs
-    return classifier, dataclasses.replace(cases, labels=draw_labels(log_probs + evidence))
-
-
-def under_each_label(cases: Cases, reviews: Reviews, probs: np.ndarray) -> tuple[Cases, Reviews]:
-    """A copy of each case for each of its likely labels, whose reviews count by that label's chance."""
-    is_likely = (probs >= 0.02) | (probs == probs.max(axis=1, keepdims=True))
-    copy_number = is_likely.cumsum().reshape(probs.shape) - 1
-    (case, label), (review, label_of_review) = np.nonzero(is_likely), np.nonzero(is_likely[reviews.case])
-    copies = reviews.at(review)
-    chance = probs[copies.case, label_of_review] * (1 if copies.weight is None else copies.weight)
-    copies = copies.replace(case=copy_number[copies.case, label_of_review].astype(np.int32), weight=chance)
-    return cases.at(case).replace(labels=label.astype(np.int32)), copies

@@ -5,7 +5,8 @@ from pathlib import Path
 
 import pytest
 
-RELEASE = Path(__file__).parent / "de4e010"
+RELEASES = Path(__file__).parent
+RELEASE = RELEASES / "de4e010"
 
 
 def read_json(path):

@@ -6,6 +6,7 @@ import pytest
 from scipy import special
 
 import l2d_jax
+from l2d_jax.bayes.skill import skill_logits
 from l2d_jax.io.inputs import InputSources
 from l2d_jax.io.layout import Layout
 from l2d_jax.team.queue import read_queue
@@ -40,11 +41,11 @@ def cost_of(decided):
 
 def by_enumeration(model, probabilities):
     """Each case under the fitted parameters, with classes and reviewers in the model's order."""
-    scorer, experts = model.router.scorer, len(model.experts)
+    scorer, experts = model.router, len(model.experts)
     cases = model.predict(*read_queue(model, None, InputSources(probabilities), Layout())).cases
     count, answers = len(probabilities), scorer.answers
-    logits = scorer.skill_logits(cases, np.repeat(range(count), experts), np.tile(range(experts), count))
-    logits = logits.reshape(count, experts, -1) * np.sqrt(1 + np.pi / 8 * answers.difficulty**2)
+    logits = skill_logits(*scorer.on_device, cases, np.tile(range(experts), (count, 1)))
+    logits = np.asarray(logits) * np.sqrt(1 + np.pi / 8 * answers.difficulty**2)
     return [
         OneCase(
             np.exp(log_probs),

@@ -5,14 +5,14 @@ from collections.abc import Callable
 import flax.linen as nn
 from jax import Array
 
-from l2d_jax.bayes.router import Bayes
+from l2d_jax.bayes.method import Bayes
+from l2d_jax.deferral.method import AnyMethod
 from l2d_jax.deferral.methods import surrogates
 from l2d_jax.deferral.methods.confidence import Confidence
 from l2d_jax.deferral.methods.ifd import IFD
 from l2d_jax.deferral.methods.pop import PopFinetune, PopQC, PopQI
 from l2d_jax.deferral.methods.registered import method_for, surrogate_for
 from l2d_jax.deferral.methods.triage import Triage
-from l2d_jax.deferral.router import AnyMethod
 from l2d_jax.registration import Registry
 
 _BUILT_IN: dict[str, AnyMethod] = {

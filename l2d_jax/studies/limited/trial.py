@@ -8,12 +8,12 @@ import numpy as np
 
 from l2d_jax.core.arrays import take
 from l2d_jax.core.cases import Cases
+from l2d_jax.core.problem import GivenContext, HeldOut, KnownExperts, Outcomes
 from l2d_jax.core.reviews import Reviews
 from l2d_jax.core.scores import best_cut, f_beta
 from l2d_jax.datasets.dataset import Dataset, Expert, Split
 from l2d_jax.datasets.people import is_real, real_answers
 from l2d_jax.datasets.simulated import check_expert, simulate_expert, with_clusters_as_subclasses
-from l2d_jax.deferral.problem import GivenContext, HeldOut, KnownExperts, Outcomes
 from l2d_jax.deferral.validation import route_held_out
 from l2d_jax.expertise.predictor import Pool, Predictor, PredictorJob, as_probabilities
 from l2d_jax.expertise.predictors.registry import COMPLETE
@@ -247,7 +247,7 @@ class LimitedExperiment:
             }
             if self._data.is_folder:  # elsewhere a budget is always met
                 scores["expert_labels_used"] = len(problem.experts.reviews)
-            yield Scored(name, row | scores, fitted.scorer, cases, routed, deferred)
+            yield Scored(name, row | scores, fitted.trained, cases, routed, deferred)
 
     def _gaps(self, correct: np.ndarray, cases: np.ndarray) -> Row:
         if not (attributes := take(self._data.attributes, cases)):

@@ -8,11 +8,11 @@ import numpy as np
 
 from l2d_jax.core.cases import Cases
 from l2d_jax.core.context import Context
+from l2d_jax.core.problem import GivenContext, HeldOut, KnownExperts, Outcomes
 from l2d_jax.core.reviews import Assessments, Reviews
 from l2d_jax.datasets.cohort import Cohort
 from l2d_jax.deferral.contexts import pad_context
 from l2d_jax.deferral.methods.profiles import profile
-from l2d_jax.deferral.problem import GivenContext, HeldOut, KnownExperts, Outcomes
 from l2d_jax.errors import require
 from l2d_jax.expertise.artificial import artificial_answers
 from l2d_jax.expertise.predictor import Expertise
@@ -90,7 +90,7 @@ class KnownAnswers:
         )
         by_profile = np.asarray(profile(self.padded_context()).mean)[:, self.cases.labels[rows]]
         p_correct = np.where(self.observed[:, rows], self.correct[:, rows], by_profile)
-        return held_out(self.cases.at(rows), self.available[:, rows], p_correct, self.seed)
+        return held_out(self.cases.at(rows), self.available[:, rows], p_correct)
 
     def padded_context(self) -> Context:
         """Without features, for the experts' profiles."""
@@ -110,8 +110,7 @@ class KnownAnswers:
         return dataclasses.replace(self, answers=np.stack(filled), observed=observed)
 
 
-def held_out(cases: Cases, available: np.ndarray, correct: np.ndarray, seed: int) -> HeldOut:
-    """From arrays [expert, case]. Each seed settles ties between experts in its own way."""
+def held_out(cases: Cases, available: np.ndarray, correct: np.ndarray) -> HeldOut:
+    """From arrays [expert, case]."""
     case, expert = np.nonzero(available.T)
-    priority = generator("ties", seed).random(available.shape)
-    return HeldOut(cases, Outcomes(case, expert, correct[expert, case], priority[expert, case]))
+    return HeldOut(cases, Outcomes(case, expert, correct[expert, case]))

@@ -9,14 +9,13 @@ from typing import NamedTuple
 import numpy as np
 
 from l2d_jax.core.cases import Cases
+from l2d_jax.core.problem import KnownExperts
 from l2d_jax.datasets.cohort import Cohort, Roster
 from l2d_jax.datasets.dataset import Dataset
 from l2d_jax.datasets.people import as_cohort, chosen_people, deal_people
 from l2d_jax.datasets.registry import REAL
 from l2d_jax.datasets.specialists import Specialists
 from l2d_jax.deferral.methods.profiles import profile
-from l2d_jax.deferral.pipeline import for_unseen_experts
-from l2d_jax.deferral.problem import KnownExperts
 from l2d_jax.deferral.router import Router
 from l2d_jax.deferral.validation import route_held_out
 from l2d_jax.errors import require
@@ -193,7 +192,7 @@ class _Trial:
         def router_over(cases: Cases) -> Router:
             if not self._study.method[row["method"]].adapts:
                 return trained
-            return for_unseen_experts(self._study.pipeline, trained, cases, answers.experts)
+            return trained.for_other_experts(cases, self._study.pipeline.visible(answers.experts))
 
         # An unseen expert has answered no validation case, so the threshold rests on their profile.
         uncorrupted = router_over(answers.cases)
@@ -205,7 +204,7 @@ class _Trial:
             cases, available = every_case.at(rows), cohort.answered[:, rows]
             correct = cohort.answers[:, rows] == cases.labels
             router = router_over(every_case) if level else uncorrupted
-            routed = route_held_out(router, held_out(cases, available, correct, self._seed))
+            routed = route_held_out(router, held_out(cases, available, correct))
             curve, deferred = routed.curve, routed.deferred(threshold, routing)
             scores = {
                 "corruption": level,
@@ -218,7 +217,7 @@ class _Trial:
                 "expert_labels_used": trained_on + int(answers.real.sum()),
                 "details": self._details(curve.system, cohort, answers),
             }
-            yield Scored(run, row | scores, trained.scorer, rows[routed.case], routed, deferred)
+            yield Scored(run, row | scores, trained, rows[routed.case], routed, deferred)
 
     def _details(self, curve: np.ndarray, cohort: Cohort, answers: KnownAnswers) -> Row:
         """For the report's plots."""

@@ -18,6 +18,7 @@ import numpy as np
 from l2d_jax.errors import L2DError, require
 from l2d_jax.files import digest, local_path, write_text
 from l2d_jax.team.model import Model
+from l2d_jax.team.storage.migrate import migrated
 from l2d_jax.team.storage.schema import StoredModel
 from l2d_jax.training.checkpoints import load_arrays, save_arrays
 
@@ -101,7 +102,9 @@ def _load(folder: Path, content: bytes) -> Model:
             "again.",
         )
         part = _DOCUMENT
-        return StoredModel.model_validate(_with_arrays(document["model"], arrays)).restored()
+        return StoredModel.model_validate(
+            migrated(_with_arrays(document["model"], arrays), version)
+        ).restored()
     except L2DError:
         raise
     except Exception as error:  # Orbax and TensorStore raise many kinds, bare Exception included

@@ -11,20 +11,20 @@ from typing import Annotated, Any, ClassVar, Literal, cast
 import numpy as np
 import pydantic
 
+from l2d_jax.bayes.answer_router import AnswerRouter
 from l2d_jax.bayes.answers import AnswerModel
 from l2d_jax.bayes.effects import Effects
-from l2d_jax.bayes.router import BayesScorer
+from l2d_jax.bayes.router import SkillRouter
 from l2d_jax.bayes.skill import ExpertEffects, Population
 from l2d_jax.bayes.variational import Gaussian
 from l2d_jax.core.cases import Cases
 from l2d_jax.core.reviews import Assessments, Reviews
 from l2d_jax.deferral.contexts import Contexts
-from l2d_jax.deferral.fitting import Fitted
 from l2d_jax.deferral.method import Method, Training
 from l2d_jax.deferral.methods.registry import METHODS
-from l2d_jax.deferral.panel_scorer import PanelScorer
 from l2d_jax.deferral.router import Router
 from l2d_jax.deferral.settings import FOR_A_LOG
+from l2d_jax.deferral.trained import TrainedRouter
 from l2d_jax.embedding.classifier import InputScaling, MatrixClassifier
 from l2d_jax.embedding.kernel import KernelBasis
 from l2d_jax.embedding.ridge import Correction
@@ -101,8 +101,8 @@ class StoredCovariate(Record):
     levels: tuple[str, ...]
     mean: float
     scale: float
-    marks_gaps: bool = False
-    pools_rare: bool = False
+    marks_gaps: bool
+    pools_rare: bool
 
 
 class StoredTextFeatures(Record):
@@ -122,8 +122,8 @@ class StoredPreprocessor(Record):
     feature_columns: tuple[str, ...] | None
     images: StoredImageFeatures | None
     covariates: tuple[StoredCovariate, ...]
-    text: StoredTextFeatures | None = None
-    case_columns: tuple[StoredCovariate, ...] = ()
+    text: StoredTextFeatures | None
+    case_columns: tuple[StoredCovariate, ...]
 
 
 class StoredEmbedding(Record):
@@ -206,16 +206,26 @@ class StoredAnswerModel(Record):
 
 
 class StoredBayesRouter(Record):
-    runtime_class = BayesScorer
-    renamed: ClassVar = {"own": "experts"}
+    runtime_class = SkillRouter
 
     population: StoredPopulation
     own: StoredExperts
-    answers: StoredAnswerModel | None = None
-    caution: float = 0.0
+    answers: StoredAnswerModel | None
+    caution: float
+
+    @classmethod
+    def of(cls, value: SkillRouter) -> dict[str, Any]:
+        answers = getattr(value, "answers", None)
+        return {
+            "population": value.population,
+            "own": value.experts,
+            "answers": answers,
+            "caution": value.caution,
+        }
 
     def restored(self) -> Router:
-        return Router(super().restored())
+        skill = self.population.restored(), self.own.restored(), self.caution
+        return AnswerRouter(*skill, self.answers.restored()) if self.answers else SkillRouter(*skill)
 
 
 class StoredCases(Record):
@@ -234,8 +244,8 @@ class StoredReviews(Record):
     case: Array
     expert: Array
     answer: Array
-    time: Array | None = None
-    weight: Array | None = None
+    time: Array | None
+    weight: Array | None
 
 
 class StoredAssessments(Record):
@@ -262,7 +272,7 @@ class StoredContexts(Record):
 
 
 class StoredTrainedRouter(Record):
-    runtime_class = PanelScorer
+    runtime_class = TrainedRouter
 
     method: str
     settings: Settings
@@ -274,40 +284,39 @@ class StoredTrainedRouter(Record):
     gains: Array
 
     @classmethod
-    def of_router(cls, method: str, router: Router) -> dict[str, Any]:
-        scorer, margin_map = router.scorer, router.margin_map
-        assert isinstance(scorer, PanelScorer) and margin_map is not None
+    def of(cls, value: TrainedRouter) -> dict[str, Any]:
+        assert value.margin_map is not None
         return {
-            "method": method,
-            "settings": flatten(scorer.fitted.method),
-            "training": flatten(scorer.fitted.training),
-            "params": scorer.fitted.params,
-            "state": scorer.fitted.state,
-            "contexts": scorer.contexts,
-            "scores": margin_map.scores,
-            "gains": margin_map.gains,
+            "method": value.name.split()[0],  # with which the name of its run begins
+            "settings": flatten(value.method),
+            "training": flatten(value.training),
+            "params": value.params,
+            "state": value.state,
+            "contexts": value.contexts,
+            "scores": value.margin_map.scores,
+            "gains": value.margin_map.gains,
         }
 
     def restored(self) -> Router:
-        fitted = self.fitted() if self.method in METHODS else cast(Fitted, _NotYetRegistered(self))
-        scorer = PanelScorer(fitted, _restored(self.contexts), FOR_A_LOG.block_size)
-        return Router(scorer, MarginMap(self.scores, self.gains))
+        return self.router() if self.method in METHODS else cast(Router, _NotYetRegistered(self))
 
-    def fitted(self) -> Fitted:
+    def router(self) -> TrainedRouter:
         method = cast(Method, override(look_up(METHODS, self.method, "method"), self.settings))
-        return Fitted(self.method, method, override(Training(), self.training), self.params, self.state)
+        trained = self.method, method, override(Training(), self.training), self.params, self.state
+        margin_map = MarginMap(self.scores, self.gains)
+        return TrainedRouter(*trained, _restored(self.contexts), margin_map, FOR_A_LOG.block_size)
 
 
 class _NotYetRegistered:
     """A model of a user's method opens without that method, which is looked up when it is needed."""
 
     def __init__(self, record: StoredTrainedRouter) -> None:
-        self._fitted = record.fitted
+        self.record = record
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):  # as when it is copied
             raise AttributeError(name)
-        return getattr(self._fitted(), name)
+        return getattr(self.record.router(), name)
 
 
 class StoredHistory(Record):
@@ -317,8 +326,8 @@ class StoredHistory(Record):
     labels: Array
     reviews: StoredReviews
     assessed: Array
-    p_label: Array | None = None
-    is_inferred: Array | None = None
+    p_label: Array | None
+    is_inferred: Array | None
 
 
 class StoredModel(Record):
@@ -332,11 +341,11 @@ class StoredModel(Record):
     router: StoredBayesRouter | StoredTrainedRouter
     history: StoredHistory
     confidence_cut: float
-    best_reviewer_cut: float | None = None
+    best_reviewer_cut: float
 
     @classmethod
     def of(cls, value: Model) -> dict[str, Any]:
         router = value.router
-        if isinstance(router.scorer, BayesScorer):
-            return super().of(value) | {"router": router.scorer}
-        return super().of(value) | {"router": StoredTrainedRouter.of_router(value.method, router)}
+        return super().of(value) | {
+            "router": router.record if isinstance(router, _NotYetRegistered) else router
+        }

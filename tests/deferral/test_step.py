@@ -10,14 +10,13 @@ import pytest
 from flax import struct
 
 from l2d_jax.core.cases import Cases
+from l2d_jax.core.problem import GivenContext, HeldOut, KnownCases, KnownExperts, Outcomes, PairScores
 from l2d_jax.core.reviews import Reviews
 from l2d_jax.deferral.method import Decision, Training
 from l2d_jax.deferral.methods.registry import METHODS
 from l2d_jax.deferral.panel import build_panel
-from l2d_jax.deferral.pipeline import Candidate, choose, fit_candidates, for_unseen_experts
-from l2d_jax.deferral.problem import GivenContext, HeldOut, KnownCases, KnownExperts, Outcomes
-from l2d_jax.deferral.router import PairScores
 from l2d_jax.deferral.settings import FOR_A_LOG, Pipeline
+from l2d_jax.deferral.step import DeferralJob, choose, train_routers
 from l2d_jax.deferral.validation import Routed
 from l2d_jax.errors import L2DError
 from l2d_jax.routing.calibration import MarginMap
@@ -52,10 +51,11 @@ class ContextSum:
 
 
 def fit(pipeline, *methods, experts=EXPERTS, known=KNOWN):
-    candidates = [
-        Candidate(str(number), method, Training(), experts) for number, method in enumerate(methods)
+    jobs = [
+        DeferralJob("mine", str(number), 0, method, Training(), pipeline, known, experts)
+        for number, method in enumerate(methods)
     ]
-    return fit_candidates(pipeline, "mine", candidates, known, 0, Trainer(), "test")
+    return train_routers(jobs, Trainer())
 
 
 def test_the_panel_holds_the_training_answers_alone():
@@ -86,7 +86,7 @@ def test_a_users_method_reads_the_features_of_all_answers_once_they_have_tuned(b
     assert fitted.validated.margins.tolist() == [(0 + 2 + 5) + 1, 3 + 4]
     scores = fitted.router.margins(CASES, *EVERY_PAIR).scores
     assert scores.reshape(6, 3).tolist() == [[8 + case, 7 + case, case] for case in range(6)]
-    unseen = for_unseen_experts(fitted.pipeline, fitted.router, CASES, KnownExperts(1, REVIEWS.at([2])))
+    unseen = fitted.router.for_other_experts(CASES, KnownExperts(1, REVIEWS.at([2])))
     assert unseen.margins(CASES, np.array([3]), np.array([0])).scores.tolist() == [2 + 3]
 
 
@@ -103,9 +103,9 @@ def test_a_log_without_validation_reviews_is_refused():
         fit(FOR_A_LOG, ContextSum(), experts=KnownExperts(2, REVIEWS.at([0, 3])))
 
 
-def test_a_tie_goes_by_priority_and_a_cost_is_the_threshold_of_margins():
-    outcomes = Outcomes(np.array([0, 0, 1, 1]), np.array([0, 1] * 2), np.array([0, 1, 1, 0]), np.arange(4))
-    routed = Routed.of(PairScores(np.zeros(4), np.array([0.1, 0.1, 0.5, 0.3])), HeldOut(CASES, outcomes))
+def test_a_case_takes_its_best_expert_and_a_cost_is_the_threshold_of_margins():
+    outcomes = Outcomes(np.array([0, 0, 1, 1]), np.array([0, 1] * 2), np.array([0, 1, 1, 0]))
+    routed = Routed.of(PairScores(np.zeros(4), np.array([0.05, 0.1, 0.5, 0.3])), HeldOut(CASES, outcomes))
     assert routed.expert_correct.tolist() == [1, 1] and routed.model_correct.tolist() == [True, False]
     assert routed.net_accuracy(Routing("zero", cost=0.2)) == pytest.approx((1 + 0.8) / 2)
 

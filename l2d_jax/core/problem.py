@@ -5,12 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from l2d_jax.core.arrays import Replaceable
 from l2d_jax.core.cases import Cases
 from l2d_jax.core.reviews import Assessments, Reviews
 
 
-@dataclasses.dataclass(frozen=True)
-class KnownCases:
+@dataclasses.dataclass(frozen=True, eq=False)
+class KnownCases(Replaceable):
     """The labelled cases outside the test split, under the calibrated classifier.
 
     Attributes:
@@ -34,18 +35,21 @@ class Outcomes(NamedTuple):
 
     Attributes:
       correct: whether the expert is right there, or the probability of that.
-      priority: settles a tie between a case's experts, for the highest. Without it, ties fall at random.
     """
 
     case: np.ndarray
     expert: np.ndarray
     correct: np.ndarray
-    priority: np.ndarray | None = None
 
     @classmethod
     def of_reviews(cls, reviews: Reviews, labels: np.ndarray) -> "Outcomes":
         reviews = reviews.sorted()
         return cls(reviews.case, reviews.expert, reviews.correct(labels))
+
+
+class PairScores(NamedTuple):
+    prediction: np.ndarray  # [pair], the model's class for the pair's case
+    scores: np.ndarray  # [pair]: the higher, the more is gained by deferring
 
 
 class HeldOut(NamedTuple):
@@ -68,8 +72,8 @@ class GivenContext(NamedTuple):
     draws: int = 1
 
 
-@dataclasses.dataclass(frozen=True)
-class KnownExperts:
+@dataclasses.dataclass(frozen=True, eq=False)
+class KnownExperts(Replaceable):
     """What is known of some experts. A case is a row of the `KnownCases`.
 
     Attributes:

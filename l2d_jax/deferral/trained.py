@@ -1,0 +1,118 @@
+"""The router of a method that was trained on a panel."""
+
+import dataclasses
+from collections.abc import Iterator
+from typing import Self
+
+import jax
+import numpy as np
+
+from l2d_jax.core.arrays import Replaceable, Tree, take
+from l2d_jax.core.cases import Cases
+from l2d_jax.core.context import Context
+from l2d_jax.core.problem import HeldOut, KnownExperts, PairScores
+from l2d_jax.deferral.contexts import Contexts, with_covariates_as_features
+from l2d_jax.deferral.method import Decision, Method, Training
+from l2d_jax.errors import require
+from l2d_jax.routing.calibration import MarginMap
+
+# Some of the pairs, the decision that covers them, and their row and column in its scores.
+_Part = tuple[np.ndarray | slice, Decision, np.ndarray | int, np.ndarray]
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class TrainedRouter(Replaceable):
+    """Scores pairs by the method's `decide`.
+
+    Attributes:
+      contexts: for a method that adapts.
+      margin_map: without one, the method's scores stand for the margins.
+      block_size: the cases in one call, which bounds memory. With 0, one call scores every case and expert.
+    """
+
+    name: str  # of its run
+    method: Method
+    training: Training
+    params: Tree
+    state: Tree
+    contexts: Contexts | None = None
+    margin_map: MarginMap | None = None
+    block_size: int = 0
+
+    def decide(self, cases: Cases, context: Context | None = None) -> Decision:
+        """Predictions and scores, made without the labels. A method that adapts needs the context."""
+        hidden, context = cases.unlabelled().without_images(), context if self.method.adapts else None
+        decision = jax.device_get(
+            _decide(self.method, self.training, self.params, self.state, hidden, context)
+        )
+        require(
+            np.isfinite(decision.scores).all(),
+            f"The run {self.name!r} gives scores that are not finite. Lower its rates, in a new workdir.",
+        )
+        return decision
+
+    def predict(self, cases: Cases) -> np.ndarray:
+        rows = np.arange(len(cases.log_probs))
+        return self.margins(cases, rows, np.zeros_like(rows)).prediction
+
+    def margins(self, cases: Cases, case: np.ndarray, expert: np.ndarray) -> PairScores:
+        prediction, scores = np.empty(len(case), np.int32), np.empty(len(case))
+        for pairs, decision, row, column in self._parts(with_covariates_as_features(cases), case, expert):
+            # To a fixed panel, a newcomer is its average. One row may also stand for every expert.
+            with_average = np.vstack([decision.scores, decision.scores.mean(axis=0)])
+            scores[pairs] = with_average[np.minimum(row, len(decision.scores)), column]
+            prediction[pairs] = decision.prediction[column]
+        if self.margin_map:
+            scores = self.margin_map(scores, _p_model(cases, case, prediction))
+        return PairScores(prediction, scores)
+
+    def calibrated(self, held_out: HeldOut) -> Self:
+        """With its scores mapped to the gain in accuracy that they bring on these cases."""
+        cases, (case, expert, correct) = held_out
+        prediction, scores = self.margins(cases, case, expert)
+        # The model's calibrated probability is far less noisy than whether it was right on these few cases.
+        return self.replace(margin_map=MarginMap.fit(scores, correct - _p_model(cases, case, prediction)))
+
+    def updated(self, cases: Cases, added: KnownExperts) -> Self:
+        assert self.contexts is not None, "Only a method that adapts takes further reviews."
+        return self.replace(contexts=self.contexts.extended(self.method, cases, added))
+
+    def for_other_experts(self, cases: Cases, experts: KnownExperts) -> Self:
+        assert self.method.adapts, "Only a method that adapts serves other experts."
+        return self.replace(contexts=Contexts.of(self.method, cases, experts))
+
+    def weights(self) -> Tree:
+        return {"params": self.params, "state": self.state}
+
+    def _parts(self, cases: Cases, case: np.ndarray, expert: np.ndarray) -> Iterator[_Part]:
+        context = None
+        if self.contexts:
+            expert = np.minimum(expert, self.contexts.experts)
+            context = self.contexts.padded(newcomers=int(expert.max() == self.contexts.experts))
+        if not self.block_size:
+            yield slice(None), self.decide(cases, context), expert, case
+        elif context is None:  # one call gives the whole panel's scores
+            for rows in self._blocks(np.unique(case)):
+                pairs = slice(*np.searchsorted(case, [rows[0], rows[-1] + 1]))
+                yield pairs, self.decide(cases.at(rows)), expert[pairs], np.searchsorted(rows, case[pairs])
+        else:  # each expert costs a pass, so they are scored on their own cases alone
+            by_expert = np.argsort(expert, kind="stable")
+            for expert_pairs in np.split(by_expert, np.flatnonzero(np.diff(expert[by_expert])) + 1):
+                expert_context = take(context, expert[expert_pairs[:1]])
+                for block in self._blocks(expert_pairs):
+                    yield block, self.decide(cases.at(case[block]), expert_context), 0, np.arange(len(block))
+
+    def _blocks(self, rows: np.ndarray) -> np.ndarray:
+        """The last block repeats a row, so that all have the one compiled shape."""
+        return np.pad(rows, (0, -len(rows) % self.block_size), mode="edge").reshape(-1, self.block_size)
+
+
+def _p_model(cases: Cases, case: np.ndarray, prediction: np.ndarray) -> np.ndarray:
+    return np.exp(np.asarray(cases.log_probs)[case, prediction], dtype=float)
+
+
+@jax.jit
+def _decide(
+    method: Method, training: Training, params: Tree, state: Tree, cases: Cases, context: Context | None
+) -> Decision:
+    return method.decide(training, params, state, cases, context)
