@@ -1,6 +1,6 @@
-"""Surrogate losses with cases along the last axis, as `register_loss` takes them. None reduces over cases.
+"""The surrogate losses of `l2d_jax.core` with cases on the last axis, as `register_loss` takes them.
 
-The losses take the same arguments:
+They take the same arguments, and return one value a case:
 
     class_logits  [class, case]   g
     defer_logits  [expert, case]  g_j, one row for a single expert
@@ -8,35 +8,20 @@ The losses take the same arguments:
     correct       [expert, case]  c_j: 1 where the expert is right, 0 where wrong, or a probability
     observed      [expert, case]  whether we know that answer
 
-p is the softmax over all logits and rho the softmax over the class logits. An answer that is not observed
-counts as if that expert were not on the panel for that case: it is never taken for a wrong answer.
-`l2d_jax.core` has the same losses with cases first.
+rho is the softmax over the class logits. An answer that is not observed counts as if that expert were not on
+the panel for that case: it is never taken for a wrong answer.
 """
 
-from l2d_jax.core.formulas.surrogates import (
-    asymmetric_softmax,
-    at_label,
-    binary_cross_entropy,
-    cross_entropy,
-    error_model,
-    log_rest,
-    mixture_of_experts,
-    one_vs_all,
-    realizable,
-    softmax,
-    two_stage,
-)
+from l2d_jax.core import surrogates
+from l2d_jax.core.surrogates import at_label as at_label
+from l2d_jax.core.surrogates import binary_cross_entropy as binary_cross_entropy
+from l2d_jax.core.surrogates import cross_entropy as cross_entropy
+from l2d_jax.core.surrogates import log_rest as log_rest
 
-__all__ = [  # noqa: RUF022  (in the order of the reference)
-    "softmax",
-    "one_vs_all",
-    "asymmetric_softmax",
-    "realizable",
-    "mixture_of_experts",
-    "two_stage",
-    "error_model",
-    "cross_entropy",
-    "binary_cross_entropy",
-    "at_label",
-    "log_rest",
-]
+softmax = surrogates.softmax_loss.cases_last
+one_vs_all = surrogates.one_vs_all_loss.cases_last
+asymmetric_softmax = surrogates.asymmetric_softmax_loss.cases_last
+realizable = surrogates.realizable_loss.cases_last
+mixture_of_experts = surrogates.mixture_of_experts_loss.cases_last
+two_stage = surrogates.two_stage_loss.cases_last
+error_model = surrogates.compare_confidence_loss.cases_last

@@ -6,7 +6,7 @@ from pathlib import Path
 
 PACKAGE = Path(__file__).parents[1] / "l2d_jax"
 # Any package may use these.
-PLUMBING = {"errors", "files", "notices", "progress", "randomness", "registration", "settings"}
+PLUMBING = {"errors", "exports", "files", "notices", "progress", "randomness", "registration", "settings"}
 LAYERS = re.findall(r"^\| `(\w+)/` \|", (PACKAGE.parent / "docs/development.md").read_text(), re.MULTILINE)
 
 

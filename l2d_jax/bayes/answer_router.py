@@ -14,9 +14,9 @@ from l2d_jax.bayes.hidden_labels import sample_of_cases, under_each_label
 from l2d_jax.bayes.router import SkillRouter
 from l2d_jax.bayes.skill import skill_logits
 from l2d_jax.bayes.worth import Posterior, block_worth
+from l2d_jax.core import answers as formulas
 from l2d_jax.core.arrays import Array
 from l2d_jax.core.cases import Cases
-from l2d_jax.core.formulas import answers as formulas
 from l2d_jax.core.problem import KnownExperts
 from l2d_jax.core.reviews import Reviews
 from l2d_jax.randomness import generator
@@ -123,5 +123,5 @@ def _logits(
 def _handover(answers: AnswerModel, log_probs: Array, logits: Array, costs: Array) -> Array:
     probs, skill = jnp.exp(log_probs)[:, None], jax.nn.sigmoid(logits)
     cost_if_wrong = answers.wrong_answers(log_probs).cost(costs)[:, None]
-    cost = formulas.handover_cost(probs, skill, jnp.diagonal(costs), cost_if_wrong)
+    cost = formulas.final_answer_cost(probs, skill, jnp.diagonal(costs), cost_if_wrong)
     return jnp.stack([(probs * skill).sum(axis=-1), cost], axis=-1)

@@ -11,9 +11,9 @@ import scipy  # which loads `optimize` on first use: routing never needs it
 from flax import struct
 
 from l2d_jax.backend import compiling
+from l2d_jax.core import answers as formulas
 from l2d_jax.core.arguments import namespace_of
 from l2d_jax.core.arrays import Array, Tree
-from l2d_jax.core.formulas import answers as formulas
 from l2d_jax.core.reviews import Reviews
 
 _LEAST_LOG_PROB = -14.0

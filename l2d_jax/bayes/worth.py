@@ -8,8 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from l2d_jax.bayes.answers import AnswerModel
+from l2d_jax.core import answers as formulas
 from l2d_jax.core.arrays import Array
-from l2d_jax.core.formulas import answers as formulas
 
 ROUNDING = 1e-6  # of the dearest error: a margin below it is none
 _SHORTLIST = 4  # the classes over which several answers are looked ahead

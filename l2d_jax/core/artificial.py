@@ -30,11 +30,9 @@ def artificial_answers(
     Returns:
       [case], integers.
 
-    >>> import jax
-    >>> import jax.numpy as jnp
-    >>> from l2d_jax import core
-    >>> core.artificial_answers(jax.random.key(0), jnp.array([0.9, 0.1]), jnp.array([1, 1]), 2).tolist()
-    [1, 0]
+    Examples:
+      >>> artificial_answers(jax.random.key(0), jnp.array([0.9, 0.1]), jnp.array([1, 1]), 2).tolist()
+      [1, 0]
     """
     check_shapes(
         p_correct=(p_correct, "case"),

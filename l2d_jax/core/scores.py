@@ -18,10 +18,10 @@ class BudgetCurve(NamedTuple):
       system: [case + 1], S_0 to S_n, of the team on all cases.
       deferred: [case], D_1 to D_n, of the experts on the deferred cases.
 
-    >>> import jax.numpy as jnp
-    >>> from l2d_jax import core
-    >>> float(core.BudgetCurve(system=jnp.array([0.5, 1, 0.5]), deferred=jnp.array([1, 0.5])).aursac)
-    0.75
+    Examples:
+      >>> import numpy as np
+      >>> float(BudgetCurve(system=np.array([0.5, 1, 0.5]), deferred=np.array([1, 0.5])).aursac)
+      0.75
     """
 
     system: Array
@@ -52,11 +52,10 @@ def budget_curve(scores: Array, model_correct: Array, expert_correct: Array) -> 
     Returns:
       A `BudgetCurve`.
 
-    >>> import jax.numpy as jnp
-    >>> from l2d_jax import core
-    >>> curve = core.budget_curve(jnp.array([2.0, 1]), jnp.array([0, 1]), jnp.array([1, 0]))
-    >>> curve.system.tolist(), curve.deferred.tolist()
-    ([0.5, 1.0, 0.5], [1.0, 0.5])
+    Examples:
+      >>> curve = budget_curve([2.0, 1], [0, 1], [1, 0])
+      >>> curve.system.tolist(), curve.deferred.tolist()
+      ([0.5, 1.0, 0.5], [1.0, 0.5])
     """
     check_shapes(
         scores=(scores, "case"),
@@ -89,10 +88,9 @@ def aursac(scores: Array, model_correct: Array, expert_correct: Array) -> Array:
     Returns:
       A scalar.
 
-    >>> import jax.numpy as jnp
-    >>> from l2d_jax import core
-    >>> float(core.aursac(jnp.array([2.0, 1]), jnp.array([0, 1]), jnp.array([1, 0])))
-    0.75
+    Examples:
+      >>> float(aursac([2.0, 1], [0, 1], [1, 0]))
+      0.75
     """
     return budget_curve(scores, model_correct, expert_correct).aursac
 
@@ -110,10 +108,9 @@ def aurdac(scores: Array, model_correct: Array, expert_correct: Array) -> Array:
     Returns:
       A scalar.
 
-    >>> import jax.numpy as jnp
-    >>> from l2d_jax import core
-    >>> float(core.aurdac(jnp.array([2.0, 1]), jnp.array([0, 1]), jnp.array([1, 0])))
-    0.75
+    Examples:
+      >>> float(aurdac([2.0, 1], [0, 1], [1, 0]))
+      0.75
     """
     return budget_curve(scores, model_correct, expert_correct).aurdac
 
@@ -133,10 +130,9 @@ def fit_threshold(scores: Array, gains: Array) -> Array:
     Returns:
       A scalar: inf if no case should be deferred, and -inf if all with a finite score should.
 
-    >>> import jax.numpy as jnp
-    >>> from l2d_jax import core
-    >>> float(core.fit_threshold(jnp.array([4.0, 3, 2, 1]), jnp.array([1, 1, -1, 0])))
-    2.5
+    Examples:
+      >>> float(fit_threshold([4.0, 3, 2, 1], [1, 1, -1, 0]))
+      2.5
     """
     check_shapes(scores=(scores, "case"), gains=(gains, "case"))
     xp = namespace_of(scores, gains)
@@ -168,11 +164,10 @@ def f_beta(predicted: Array, actual: Array, beta: float = 0.5) -> Array:
     Returns:
       A scalar.
 
-    >>> import jax.numpy as jnp
-    >>> from l2d_jax import core
-    >>> score = core.f_beta(jnp.array([True, False]), jnp.array([True, True]))
-    >>> round(float(score), 4)  # 1.25 / 1.5
-    0.8333
+    Examples:
+      >>> score = f_beta([True, False], [True, True])
+      >>> round(float(score), 4)  # 1.25 / 1.5
+      0.8333
     """
     check_shapes(predicted=(predicted, "case"), actual=(actual, "case"), beta=(beta, ""))
     xp = namespace_of(predicted, actual, beta)
@@ -194,10 +189,9 @@ def best_cut(p_correct: Array, beta: float = 0.5) -> Array:
     Returns:
       A scalar.
 
-    >>> import jax.numpy as jnp
-    >>> from l2d_jax import core
-    >>> round(float(core.best_cut(jnp.array([0.6, 0.9, 0.1, 0.8]))), 4)
-    0.7
+    Examples:
+      >>> round(float(best_cut([0.6, 0.9, 0.1, 0.8])), 4)
+      0.7
     """
     check_shapes(p_correct=(p_correct, "case"), beta=(beta, ""))
     xp = namespace_of(p_correct, beta)

@@ -3,21 +3,23 @@
 g_k are the class logits, g_j the deferral logit of expert j, y the label, and c_j whether that expert is
 right. p is the softmax over all logits, rho the softmax over the class logits, and sp the softplus.
 
-An answer that is not observed counts as if that expert were not on the panel for that case, whatever
-`correct` and `defer_logits` hold there. A case goes to the expert with the highest score, and each paper's
-rule defers where that score is at least 0. Otherwise the model predicts argmax g_k.
+Every loss takes the arrays of `softmax_loss`, and every score those of `softmax_score`. An answer that is not
+observed counts as if that expert were not on the panel for that case, whatever `correct` and `defer_logits`
+hold there. A case goes to the expert with the highest score, and each paper's rule defers where that score is
+at least 0. Otherwise the model predicts argmax g_k.
 """
-
-from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
 
-from l2d_jax.core.arguments import as_classes, as_floats, as_mask, check_shapes, nan_for_bad_labels
+from l2d_jax.core.arguments import ABSENT, as_mask, cases_first
 from l2d_jax.core.arrays import Array
-from l2d_jax.core.formulas import surrogates as formulas
+
+_LOGITS = {"class_logits": "case class", "defer_logits": "case expert"}
+_ANSWERS = {"labels": "case", "correct": "case expert", "observed": "case expert"}
 
 
+@cases_first(**_LOGITS, **_ANSWERS)
 def softmax_loss(
     class_logits: Array,
     defer_logits: Array,
@@ -44,16 +46,21 @@ def softmax_loss(
     Returns:
       [case].
 
-    >>> import jax.numpy as jnp
-    >>> from l2d_jax import core
-    >>> class_logits, defer_logits = jnp.log(jnp.array([[1.0, 2, 3]])), jnp.log(jnp.array([[4.0]]))
-    >>> loss = core.softmax_loss(class_logits, defer_logits, jnp.array([1]), jnp.ones((1, 1)))
-    >>> round(float(loss[0]), 4)  # -log 0.2 - log 0.4
-    2.5257
+    Examples:
+      >>> class_logits, defer_logits = jnp.log(jnp.array([[1.0, 2, 3]])), jnp.log(jnp.array([[4.0]]))
+      >>> loss = softmax_loss(class_logits, defer_logits, jnp.array([1]), jnp.ones((1, 1)))
+      >>> round(float(loss[0]), 4)  # -log 0.2 - log 0.4
+      2.5257
     """
-    return _loss(formulas.softmax, class_logits, defer_logits, labels, correct, observed, alpha=alpha)
+    correct, observed = _known(correct, observed)
+    log_normaliser = _log_normaliser(class_logits, defer_logits, observed)
+    class_weight = 1 + (alpha - 1) * (correct.max(axis=0) if len(correct) else 0)
+    class_term = class_weight * (log_normaliser - at_label(class_logits, labels))
+    expert_terms = correct * (log_normaliser - defer_logits)
+    return class_term + expert_terms.sum(axis=0)
 
 
+@cases_first(**_LOGITS)
 def softmax_score(class_logits: Array, defer_logits: Array) -> jax.Array:
     """The rule of `softmax_loss`: the estimated gain in accuracy from deferring.
 
@@ -66,15 +73,16 @@ def softmax_score(class_logits: Array, defer_logits: Array) -> jax.Array:
     Returns:
       [case, expert].
 
-    >>> import jax.numpy as jnp
-    >>> from l2d_jax import core
-    >>> scores = core.softmax_score(jnp.log(jnp.array([[1.0, 2, 3]])), jnp.log(jnp.array([[4.0]])))
-    >>> round(float(scores[0, 0]), 4)  # 4/6 - 3/6
-    0.1667
+    Examples:
+      >>> scores = softmax_score(jnp.log(jnp.array([[1.0, 2, 3]])), jnp.log(jnp.array([[4.0]])))
+      >>> round(float(scores[0, 0]), 4)  # 4/6 - 3/6
+      0.1667
     """
-    return _score(formulas.softmax_score, class_logits, defer_logits)
+    log_p_correct = jnp.minimum(defer_logits - jax.nn.logsumexp(class_logits, axis=0), 30)
+    return jnp.exp(log_p_correct) - _confidence(class_logits)
 
 
+@cases_first(**_LOGITS, **_ANSWERS)
 def one_vs_all_loss(
     class_logits: Array, defer_logits: Array, labels: Array, correct: Array, observed: Array | None = None
 ) -> jax.Array:
@@ -84,47 +92,32 @@ def one_vs_all_loss(
 
     It is Bayes-consistent.
 
-    Args:
-      class_logits: [case, class].
-      defer_logits: [case, expert].
-      labels: [case], integers.
-      correct: [case, expert]: 1 where the expert is right, 0 where wrong, or a probability.
-      observed: [case, expert], whether each answer is known. By default all are.
-
-    Returns:
-      [case].
-
-    >>> import jax.numpy as jnp
-    >>> from l2d_jax import core
-    >>> class_logits, defer_logits = jnp.log(jnp.array([[1.0, 2, 3]])), jnp.log(jnp.array([[4.0]]))
-    >>> loss = core.one_vs_all_loss(class_logits, defer_logits, jnp.array([1]), jnp.ones((1, 1)))
-    >>> round(float(loss[0]), 4)  # log (3/2 * 2 * 4 * 5/4)
-    2.7081
+    Examples:
+      >>> class_logits, defer_logits = jnp.log(jnp.array([[1.0, 2, 3]])), jnp.log(jnp.array([[4.0]]))
+      >>> loss = one_vs_all_loss(class_logits, defer_logits, jnp.array([1]), jnp.ones((1, 1)))
+      >>> round(float(loss[0]), 4)  # log (3/2 * 2 * 4 * 5/4)
+      2.7081
     """
-    return _loss(formulas.one_vs_all, class_logits, defer_logits, labels, correct, observed)
+    correct, observed = _known(correct, observed)
+    class_terms = jax.nn.softplus(class_logits).sum(axis=0) - at_label(class_logits, labels)
+    return class_terms + binary_cross_entropy(defer_logits, correct, observed)
 
 
+@cases_first(**_LOGITS)
 def one_vs_all_score(class_logits: Array, defer_logits: Array) -> jax.Array:
     """The rule of `one_vs_all_loss`: the estimated gain in accuracy from deferring.
 
         sigmoid(g_j) - max_k sigmoid(g_k)
 
-    Args:
-      class_logits: [case, class].
-      defer_logits: [case, expert].
-
-    Returns:
-      [case, expert].
-
-    >>> import jax.numpy as jnp
-    >>> from l2d_jax import core
-    >>> scores = core.one_vs_all_score(jnp.log(jnp.array([[1.0, 2, 3]])), jnp.log(jnp.array([[4.0]])))
-    >>> round(float(scores[0, 0]), 4)  # 4/5 - 3/4
-    0.05
+    Examples:
+      >>> scores = one_vs_all_score(jnp.log(jnp.array([[1.0, 2, 3]])), jnp.log(jnp.array([[4.0]])))
+      >>> round(float(scores[0, 0]), 4)  # 4/5 - 3/4
+      0.05
     """
-    return _score(formulas.one_vs_all_score, class_logits, defer_logits)
+    return jax.nn.sigmoid(defer_logits) - jax.nn.sigmoid(class_logits.max(axis=0))
 
 
+@cases_first(**_LOGITS, **_ANSWERS)
 def asymmetric_softmax_loss(
     class_logits: Array, defer_logits: Array, labels: Array, correct: Array, observed: Array | None = None
 ) -> jax.Array:
@@ -135,47 +128,32 @@ def asymmetric_softmax_loss(
 
     It is Bayes-consistent, and d_j estimates the chance that expert j is right.
 
-    Args:
-      class_logits: [case, class].
-      defer_logits: [case, expert].
-      labels: [case], integers.
-      correct: [case, expert]: 1 where the expert is right, 0 where wrong, or a probability.
-      observed: [case, expert], whether each answer is known. By default all are.
-
-    Returns:
-      [case].
-
-    >>> import jax.numpy as jnp
-    >>> from l2d_jax import core
-    >>> class_logits, defer_logits = jnp.log(jnp.array([[1.0, 2, 3]])), jnp.log(jnp.array([[4.0]]))
-    >>> loss = core.asymmetric_softmax_loss(class_logits, defer_logits, jnp.array([1]), jnp.ones((1, 1)))
-    >>> round(float(loss[0]), 4)  # -log 1/3 - log 4/7
-    1.6582
+    Examples:
+      >>> class_logits, defer_logits = jnp.log(jnp.array([[1.0, 2, 3]])), jnp.log(jnp.array([[4.0]]))
+      >>> loss = asymmetric_softmax_loss(class_logits, defer_logits, jnp.array([1]), jnp.ones((1, 1)))
+      >>> round(float(loss[0]), 4)  # -log 1/3 - log 4/7
+      1.6582
     """
-    return _loss(formulas.asymmetric_softmax, class_logits, defer_logits, labels, correct, observed)
+    correct, observed = _known(correct, observed)
+    expert_terms = binary_cross_entropy(defer_logits - log_rest(class_logits), correct, observed)
+    return cross_entropy(class_logits, labels) + expert_terms
 
 
+@cases_first(**_LOGITS)
 def asymmetric_softmax_score(class_logits: Array, defer_logits: Array) -> jax.Array:
     """The rule of `asymmetric_softmax_loss`: the estimated gain in accuracy from deferring.
 
         d_j - max_k rho_k
 
-    Args:
-      class_logits: [case, class].
-      defer_logits: [case, expert].
-
-    Returns:
-      [case, expert].
-
-    >>> import jax.numpy as jnp
-    >>> from l2d_jax import core
-    >>> scores = core.asymmetric_softmax_score(jnp.log(jnp.array([[1.0, 2, 3]])), jnp.log(jnp.array([[4.0]])))
-    >>> round(float(scores[0, 0]), 4)  # 4/7 - 3/6
-    0.0714
+    Examples:
+      >>> scores = asymmetric_softmax_score(jnp.log(jnp.array([[1.0, 2, 3]])), jnp.log(jnp.array([[4.0]])))
+      >>> round(float(scores[0, 0]), 4)  # 4/7 - 3/6
+      0.0714
     """
-    return _score(formulas.asymmetric_softmax_score, class_logits, defer_logits)
+    return jax.nn.sigmoid(defer_logits - log_rest(class_logits)) - _confidence(class_logits)
 
 
+@cases_first(**_LOGITS, **_ANSWERS)
 def realizable_loss(
     class_logits: Array,
     defer_logits: Array,
@@ -189,50 +167,36 @@ def realizable_loss(
 
         -alpha log(p_y + sum_j c_j p_j) - (1 - alpha) log rho_y
 
-    It is not Bayes-consistent in general, so tune alpha and fit the threshold.
+    It is not Bayes-consistent in general, so tune `alpha`, the team's weight, and fit the threshold.
 
-    Args:
-      class_logits: [case, class].
-      defer_logits: [case, expert].
-      labels: [case], integers.
-      correct: [case, expert]: 1 where the expert is right, 0 where wrong, or a probability.
-      observed: [case, expert], whether each answer is known. By default all are.
-      alpha: the weight of the team's term against the classifier's.
-
-    Returns:
-      [case].
-
-    >>> import jax.numpy as jnp
-    >>> from l2d_jax import core
-    >>> class_logits, defer_logits = jnp.log(jnp.array([[1.0, 2, 3]])), jnp.log(jnp.array([[4.0]]))
-    >>> loss = core.realizable_loss(class_logits, defer_logits, jnp.array([1]), jnp.ones((1, 1)))
-    >>> round(float(loss[0]), 4)  # -(log 0.6 + log 1/3) / 2
-    0.8047
+    Examples:
+      >>> class_logits, defer_logits = jnp.log(jnp.array([[1.0, 2, 3]])), jnp.log(jnp.array([[4.0]]))
+      >>> loss = realizable_loss(class_logits, defer_logits, jnp.array([1]), jnp.ones((1, 1)))
+      >>> round(float(loss[0]), 4)  # -(log 0.6 + log 1/3) / 2
+      0.8047
     """
-    return _loss(formulas.realizable, class_logits, defer_logits, labels, correct, observed, alpha=alpha)
+    correct, observed = _known(correct, observed)
+    weighted_logits = defer_logits + jnp.log(jnp.where(correct > 0, correct, 1))
+    log_correct_mass = _log_normaliser(at_label(class_logits, labels)[None], weighted_logits, correct > 0)
+    team_loss = _log_normaliser(class_logits, defer_logits, observed) - log_correct_mass
+    return alpha * team_loss + (1 - alpha) * cross_entropy(class_logits, labels)
 
 
+@cases_first(**_LOGITS)
 def realizable_score(class_logits: Array, defer_logits: Array) -> jax.Array:
     """The rule of `realizable_loss`, which only ranks cases.
 
         g_j - max_k g_k
 
-    Args:
-      class_logits: [case, class].
-      defer_logits: [case, expert].
-
-    Returns:
-      [case, expert].
-
-    >>> import jax.numpy as jnp
-    >>> from l2d_jax import core
-    >>> scores = core.realizable_score(jnp.log(jnp.array([[1.0, 2, 3]])), jnp.log(jnp.array([[4.0]])))
-    >>> round(float(scores[0, 0]), 4)  # log 4 - log 3
-    0.2877
+    Examples:
+      >>> scores = realizable_score(jnp.log(jnp.array([[1.0, 2, 3]])), jnp.log(jnp.array([[4.0]])))
+      >>> round(float(scores[0, 0]), 4)  # log 4 - log 3
+      0.2877
     """
-    return _score(formulas.logit_gap_score, class_logits, defer_logits)
+    return logit_gap_score(class_logits, defer_logits)
 
 
+@cases_first(**_LOGITS, **_ANSWERS)
 def mixture_of_experts_loss(
     class_logits: Array, defer_logits: Array, labels: Array, correct: Array, observed: Array | None = None
 ) -> jax.Array:
@@ -242,47 +206,34 @@ def mixture_of_experts_loss(
 
     One expert gives r_1 = sigmoid(g_1). It is not Bayes-consistent.
 
-    Args:
-      class_logits: [case, class].
-      defer_logits: [case, expert].
-      labels: [case], integers.
-      correct: [case, expert]: 1 where the expert is right, 0 where wrong, or a probability.
-      observed: [case, expert], whether each answer is known. By default all are.
-
-    Returns:
-      [case].
-
-    >>> import jax.numpy as jnp
-    >>> from l2d_jax import core
-    >>> class_logits, defer_logits = jnp.log(jnp.array([[1.0, 2, 3]])), jnp.log(jnp.array([[4.0]]))
-    >>> loss = core.mixture_of_experts_loss(class_logits, defer_logits, jnp.array([1]), jnp.ones((1, 1)))
-    >>> round(float(loss[0]), 4)  # -0.2 log 1/3
-    0.2197
+    Examples:
+      >>> class_logits, defer_logits = jnp.log(jnp.array([[1.0, 2, 3]])), jnp.log(jnp.array([[4.0]]))
+      >>> loss = mixture_of_experts_loss(class_logits, defer_logits, jnp.array([1]), jnp.ones((1, 1)))
+      >>> round(float(loss[0]), 4)  # -0.2 log 1/3
+      0.2197
     """
-    return _loss(formulas.mixture_of_experts, class_logits, defer_logits, labels, correct, observed)
+    correct, observed = _known(correct, observed)
+    log_normaliser = _log_normaliser(jnp.zeros((1, len(labels))), defer_logits, observed)
+    expert_gates = jnp.exp(jnp.where(observed, defer_logits, ABSENT) - log_normaliser)
+    model_gate = jnp.exp(-log_normaliser)
+    return model_gate * cross_entropy(class_logits, labels) + (expert_gates * (1 - correct)).sum(axis=0)
 
 
+@cases_first(**_LOGITS)
 def mixture_of_experts_score(class_logits: Array, defer_logits: Array) -> jax.Array:
     """The rule of `mixture_of_experts_loss`, which only ranks cases.
 
         log(r_j / r_0) = g_j
 
-    Args:
-      class_logits: [case, class].
-      defer_logits: [case, expert].
-
-    Returns:
-      [case, expert].
-
-    >>> import jax.numpy as jnp
-    >>> from l2d_jax import core
-    >>> scores = core.mixture_of_experts_score(jnp.log(jnp.array([[1.0, 2, 3]])), jnp.log(jnp.array([[4.0]])))
-    >>> round(float(scores[0, 0]), 4)  # log 4
-    1.3863
+    Examples:
+      >>> scores = mixture_of_experts_score(jnp.log(jnp.array([[1.0, 2, 3]])), jnp.log(jnp.array([[4.0]])))
+      >>> round(float(scores[0, 0]), 4)  # log 4
+      1.3863
     """
-    return _score(formulas.gate_score, class_logits, defer_logits)
+    return defer_logits
 
 
+@cases_first(**_LOGITS, **_ANSWERS)
 def two_stage_loss(
     class_logits: Array, defer_logits: Array, labels: Array, correct: Array, observed: Array | None = None
 ) -> jax.Array:
@@ -292,47 +243,36 @@ def two_stage_loss(
 
     Its minimum picks whoever is likeliest right. No gradient reaches `class_logits`.
 
-    Args:
-      class_logits: [case, class].
-      defer_logits: [case, expert].
-      labels: [case], integers.
-      correct: [case, expert]: 1 where the expert is right, 0 where wrong, or a probability.
-      observed: [case, expert], whether each answer is known. By default all are.
-
-    Returns:
-      [case].
-
-    >>> import jax.numpy as jnp
-    >>> from l2d_jax import core
-    >>> class_logits, defer_logits = jnp.log(jnp.array([[1.0, 2, 3]])), jnp.log(jnp.array([[4.0]]))
-    >>> loss = core.two_stage_loss(class_logits, defer_logits, jnp.array([1]), jnp.ones((1, 1)))
-    >>> round(float(loss[0]), 4)  # h is wrong, so -log 4/7
-    0.5596
+    Examples:
+      >>> class_logits, defer_logits = jnp.log(jnp.array([[1.0, 2, 3]])), jnp.log(jnp.array([[4.0]]))
+      >>> loss = two_stage_loss(class_logits, defer_logits, jnp.array([1]), jnp.ones((1, 1)))
+      >>> round(float(loss[0]), 4)  # h is wrong, so -log 4/7
+      0.5596
     """
-    return _loss(formulas.two_stage, class_logits, defer_logits, labels, correct, observed)
+    correct, observed = _known(correct, observed)
+    model_logit = jax.lax.stop_gradient(class_logits).max(axis=0)
+    log_normaliser = _log_normaliser(model_logit[None], defer_logits, observed)
+    model_correct = class_logits.argmax(axis=0) == labels
+    model_term = model_correct * (log_normaliser - model_logit)
+    expert_terms = correct * (log_normaliser - defer_logits)
+    return model_term + expert_terms.sum(axis=0)
 
 
+@cases_first(**_LOGITS)
 def two_stage_score(class_logits: Array, defer_logits: Array) -> jax.Array:
     """The rule of `two_stage_loss`, which only ranks cases.
 
         log(s_j / s_0) = g_j - max_k g_k
 
-    Args:
-      class_logits: [case, class].
-      defer_logits: [case, expert].
-
-    Returns:
-      [case, expert].
-
-    >>> import jax.numpy as jnp
-    >>> from l2d_jax import core
-    >>> scores = core.two_stage_score(jnp.log(jnp.array([[1.0, 2, 3]])), jnp.log(jnp.array([[4.0]])))
-    >>> round(float(scores[0, 0]), 4)  # log 4 - log 3
-    0.2877
+    Examples:
+      >>> scores = two_stage_score(jnp.log(jnp.array([[1.0, 2, 3]])), jnp.log(jnp.array([[4.0]])))
+      >>> round(float(scores[0, 0]), 4)  # log 4 - log 3
+      0.2877
     """
-    return _score(formulas.logit_gap_score, class_logits, defer_logits)
+    return logit_gap_score(class_logits, defer_logits)
 
 
+@cases_first(**_LOGITS, **_ANSWERS)
 def compare_confidence_loss(
     class_logits: Array, defer_logits: Array, labels: Array, correct: Array, observed: Array | None = None
 ) -> jax.Array:
@@ -342,47 +282,31 @@ def compare_confidence_loss(
 
     The classifier is trained apart, so the loss does not depend on `class_logits`.
 
-    Args:
-      class_logits: [case, class].
-      defer_logits: [case, expert].
-      labels: [case], integers.
-      correct: [case, expert]: 1 where the expert is right, 0 where wrong, or a probability.
-      observed: [case, expert], whether each answer is known. By default all are.
-
-    Returns:
-      [case].
-
-    >>> import jax.numpy as jnp
-    >>> from l2d_jax import core
-    >>> class_logits, defer_logits = jnp.log(jnp.array([[1.0, 2, 3]])), jnp.log(jnp.array([[4.0]]))
-    >>> loss = core.compare_confidence_loss(class_logits, defer_logits, jnp.array([1]), jnp.ones((1, 1)))
-    >>> round(float(loss[0]), 4)  # -log 4/5
-    0.2231
+    Examples:
+      >>> class_logits, defer_logits = jnp.log(jnp.array([[1.0, 2, 3]])), jnp.log(jnp.array([[4.0]]))
+      >>> loss = compare_confidence_loss(class_logits, defer_logits, jnp.array([1]), jnp.ones((1, 1)))
+      >>> round(float(loss[0]), 4)  # -log 4/5
+      0.2231
     """
-    return _loss(formulas.error_model, class_logits, defer_logits, labels, correct, observed)
+    correct, observed = _known(correct, observed)
+    return binary_cross_entropy(defer_logits, correct, observed)
 
 
+@cases_first(**_LOGITS)
 def compare_confidence_score(class_logits: Array, defer_logits: Array) -> jax.Array:
     """The rule of `compare_confidence_loss`: the estimated gain in accuracy from deferring.
 
         sigmoid(g_j) - max_k rho_k
 
-    Args:
-      class_logits: [case, class].
-      defer_logits: [case, expert].
-
-    Returns:
-      [case, expert].
-
-    >>> import jax.numpy as jnp
-    >>> from l2d_jax import core
-    >>> scores = core.compare_confidence_score(jnp.log(jnp.array([[1.0, 2, 3]])), jnp.log(jnp.array([[4.0]])))
-    >>> round(float(scores[0, 0]), 4)  # 4/5 - 3/6
-    0.3
+    Examples:
+      >>> scores = compare_confidence_score(jnp.log(jnp.array([[1.0, 2, 3]])), jnp.log(jnp.array([[4.0]])))
+      >>> round(float(scores[0, 0]), 4)  # 4/5 - 3/6
+      0.3
     """
-    return _score(formulas.error_model_score, class_logits, defer_logits)
+    return jax.nn.sigmoid(defer_logits) - _confidence(class_logits)
 
 
+@cases_first(class_logits="case class", p_correct="case expert")
 def confidence_score(class_logits: Array, p_correct: Array) -> jax.Array:
     """The baseline that defers where the classifier is unsure. It has no loss beyond the classifier's.
 
@@ -396,45 +320,66 @@ def confidence_score(class_logits: Array, p_correct: Array) -> jax.Array:
     Returns:
       [case, expert].
 
-    >>> import jax.numpy as jnp
-    >>> from l2d_jax import core
-    >>> scores = core.confidence_score(jnp.log(jnp.array([[1.0, 2, 3]])), jnp.full((1, 1), 0.9))
-    >>> round(float(scores[0, 0]), 4)  # 0.9 - 3/6
-    0.4
+    Examples:
+      >>> scores = confidence_score(jnp.log(jnp.array([[1.0, 2, 3]])), jnp.full((1, 1), 0.9))
+      >>> round(float(scores[0, 0]), 4)  # 0.9 - 3/6
+      0.4
     """
-    check_shapes(class_logits=(class_logits, "case class"), p_correct=(p_correct, "case expert"))
-    log_probs = jax.nn.log_softmax(as_floats(class_logits))
-    return formulas.confidence_score(log_probs.T, as_floats(p_correct).T).T
+    return p_correct - _confidence(class_logits)
 
 
-def _loss(
-    formula: Callable[..., jax.Array],
-    class_logits: Array,
-    defer_logits: Array,
-    labels: Array,
-    correct: Array,
-    observed: Array | None,
-    **settings: float,
-) -> jax.Array:
-    check_shapes(
-        class_logits=(class_logits, "case class"),
-        defer_logits=(defer_logits, "case expert"),
-        labels=(labels, "case"),
-        correct=(correct, "case expert"),
-        observed=(observed, "case expert"),
-        **{name: (value, "") for name, value in settings.items()},
-    )
-    class_logits, labels, correct = as_floats(class_logits), as_classes(labels, "labels"), as_floats(correct)
+# The parts of the formulas above, with cases last.
+
+
+def logit_gap_score(class_logits: Array, defer_logits: Array) -> Array:
+    """g_j - max g, the rule of any loss that has no other."""
+    return defer_logits - class_logits.max(axis=0)
+
+
+def cross_entropy(class_logits: Array, labels: Array) -> Array:
+    """-log rho_y, [case]."""
+    return jax.nn.logsumexp(class_logits, axis=0) - at_label(class_logits, labels)
+
+
+def binary_cross_entropy(logits: Array, targets: Array, observed: Array) -> Array:
+    """sp(g_j) - c_j g_j, with sp the softplus, summed over the experts whose answer is observed: [case]."""
+    return jnp.where(observed, jax.nn.softplus(logits) - targets * logits, 0).sum(axis=0)
+
+
+def at_label(values: Array, labels: Array) -> Array:
+    """`values[labels[case], case]`, [case]."""
+    # As a masked sum, since the gradient of a gather is a slow scatter.
+    return jnp.where(jnp.arange(len(values))[:, None] == labels, values, 0).sum(axis=0)
+
+
+def log_rest(class_logits: Array) -> Array:
+    """The logsumexp of the class logits without the largest, [case]."""
+    largest = jnp.arange(len(class_logits))[:, None] == class_logits.argmax(axis=0)
+    return jax.nn.logsumexp(jnp.where(largest, ABSENT, class_logits), axis=0)
+
+
+def _confidence(class_logits: Array) -> Array:
+    return jax.nn.softmax(class_logits, axis=0).max(axis=0)
+
+
+def _log_normaliser(logits: Array, defer_logits: Array, present: Array) -> Array:
+    """The log of a softmax's normaliser, over `logits` and the deferral logits that are present."""
+    if not len(defer_logits):
+        return _logsumexp(logits)
+    defer_logits = jnp.where(present, defer_logits, ABSENT)
+    # In two parts, so that under `vmap` over experts the classes are summed once.
+    return jnp.logaddexp(_logsumexp(logits), _logsumexp(defer_logits))
+
+
+def _logsumexp(logits: Array) -> Array:
+    """`logsumexp` without its care for infinities, which adds a third to the time."""
+    if len(logits) == 1:
+        return logits[0]
+    shift = jax.lax.stop_gradient(logits).max(axis=0)
+    return shift + jnp.log(jnp.exp(logits - shift).sum(axis=0))
+
+
+def _known(correct: Array, observed: Array | None) -> tuple[Array, Array]:
+    """`correct` with zeros where it is not observed, and the mask."""
     observed = as_mask(observed, like=correct)
-    defer_logits = jnp.where(observed, as_floats(defer_logits), 0)  # padding may be infinite or NaN
-    if not observed.shape[1]:  # the formulas need an expert, and one who is never observed changes nothing
-        defer_logits, correct, observed = (
-            jnp.pad(array, ((0, 0), (0, 1))) for array in (defer_logits, correct, observed)
-        )
-    losses = formula(class_logits.T, defer_logits.T, labels, correct.T, observed.T, **settings)
-    return nan_for_bad_labels(losses, labels, class_logits.shape[1])
-
-
-def _score(formula: Callable[..., jax.Array], class_logits: Array, defer_logits: Array) -> jax.Array:
-    check_shapes(class_logits=(class_logits, "case class"), defer_logits=(defer_logits, "case expert"))
-    return formula(as_floats(class_logits).T, as_floats(defer_logits).T).T
+    return jnp.where(observed, correct, 0.0), observed

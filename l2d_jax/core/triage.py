@@ -8,12 +8,15 @@ the softplus.
 import jax
 import jax.numpy as jnp
 
-from l2d_jax.core.arguments import as_classes, as_floats, as_mask, check_shapes, nan_for_bad_labels
+from l2d_jax.core.arguments import as_mask, cases_first, nan_for_bad_labels
 from l2d_jax.core.arrays import Array
-from l2d_jax.core.formulas import triage as formulas
-from l2d_jax.core.formulas.surrogates import gate_score
+from l2d_jax.core.surrogates import binary_cross_entropy, cross_entropy
+
+SMOOTHING = 5e-4
+MOST_DEFERRED = 0.8  # the classifier always trains on the best fifth of a batch
 
 
+@cases_first(correct="case")
 def triage_expert_loss(correct: Array, num_classes: int) -> jax.Array:
     """The negative log-likelihood of the label under the expert's answer, smoothed by e = 5e-4.
 
@@ -26,16 +29,16 @@ def triage_expert_loss(correct: Array, num_classes: int) -> jax.Array:
     Returns:
       [case].
 
-    >>> import jax.numpy as jnp
-    >>> from l2d_jax import core
-    >>> losses = core.triage_expert_loss(jnp.array([1.0, 0]), num_classes=20)
-    >>> [round(loss, 4) for loss in losses.tolist()]  # -log(1.0005 / 1.01), -log(0.0005 / 1.01)
-    [0.0095, 7.6109]
+    Examples:
+      >>> losses = triage_expert_loss(jnp.array([1.0, 0]), num_classes=20)
+      >>> [round(loss, 4) for loss in losses.tolist()]  # -log(1.0005 / 1.01), -log(0.0005 / 1.01)
+      [0.0095, 7.6109]
     """
-    check_shapes(correct=(correct, "case"), num_classes=(num_classes, ""))
-    return formulas.expert_loss(as_floats(correct), num_classes)
+    log_normaliser = jnp.log1p(num_classes * SMOOTHING)
+    return log_normaliser - correct * jnp.log1p(SMOOTHING) - (1 - correct) * jnp.log(SMOOTHING)
 
 
+@cases_first(class_logits="case class", labels="case", correct="case", observed="case")
 def triage_assignment(
     class_logits: Array, labels: Array, correct: Array, observed: Array | None = None, budget: float = 1.0
 ) -> jax.Array:
@@ -56,25 +59,16 @@ def triage_assignment(
     Returns:
       [case], booleans.
 
-    >>> import jax.numpy as jnp
-    >>> from l2d_jax import core
-    >>> class_logits = jnp.log(jnp.array([[0.2, 0.8], [0.6, 0.4], [0.2, 0.8]]))
-    >>> core.triage_assignment(class_logits, jnp.zeros(3, int), jnp.array([1, 1, 0]), budget=0.4).tolist()
-    [True, False, False]
+    Examples:
+      >>> class_logits = jnp.log(jnp.array([[0.2, 0.8], [0.6, 0.4], [0.2, 0.8]]))
+      >>> triage_assignment(class_logits, jnp.zeros(3, int), jnp.array([1, 1, 0]), budget=0.4).tolist()
+      [True, False, False]
     """
-    check_shapes(
-        class_logits=(class_logits, "case class"),
-        labels=(labels, "case"),
-        correct=(correct, "case"),
-        observed=(observed, "case"),
-        budget=(budget, ""),
-    )
-    class_logits, labels = as_floats(class_logits), as_classes(labels, "labels")
-    saving = formulas.saving(class_logits.T, labels, as_floats(correct), as_mask(observed, like=labels))
-    saving = nan_for_bad_labels(saving, labels, class_logits.shape[1])
-    return formulas.assignment(formulas.positive_part(saving), budget)
+    savings = saving(class_logits, labels, correct, as_mask(observed, like=labels))
+    return assignment(positive_part(nan_for_bad_labels(savings, labels, len(class_logits))), budget)
 
 
+@cases_first(class_logits="case class", defer_logits="case", labels="case", deferred="case", observed="case")
 def triage_loss(
     class_logits: Array, defer_logits: Array, labels: Array, deferred: Array, observed: Array | None = None
 ) -> jax.Array:
@@ -95,31 +89,19 @@ def triage_loss(
     Returns:
       [case].
 
-    >>> import jax.numpy as jnp
-    >>> from l2d_jax import core
-    >>> deferred = jnp.array([True, False])
-    >>> losses = core.triage_loss(jnp.zeros((2, 3)), jnp.zeros(2), jnp.zeros(2, int), deferred)
-    >>> [round(loss, 4) for loss in losses.tolist()]  # log 2, log 3 + log 2
-    [0.6931, 1.7918]
+    Examples:
+      >>> deferred = jnp.array([True, False])
+      >>> losses = triage_loss(jnp.zeros((2, 3)), jnp.zeros(2), jnp.zeros(2, int), deferred)
+      >>> [round(loss, 4) for loss in losses.tolist()]  # log 2, log 3 + log 2
+      [0.6931, 1.7918]
     """
-    check_shapes(
-        class_logits=(class_logits, "case class"),
-        defer_logits=(defer_logits, "case"),
-        labels=(labels, "case"),
-        deferred=(deferred, "case"),
-        observed=(observed, "case"),
-    )
-    class_logits, labels = as_floats(class_logits), as_classes(labels, "labels")
     observed = as_mask(observed, like=labels)
-    deferred = jnp.asarray(deferred, bool) & observed
-    defer_logits = jnp.where(observed, as_floats(defer_logits), 0)  # padding may be infinite or NaN
-    classifier_loss, gate_loss = formulas.losses(
-        class_logits.T, defer_logits[None], labels, deferred, observed[None]
-    )
-    losses = jnp.where(deferred, 0, classifier_loss) + gate_loss
-    return nan_for_bad_labels(losses, labels, class_logits.shape[1])
+    deferred = deferred & observed
+    classifier_loss, gate_loss = losses(class_logits, defer_logits[None], labels, deferred, observed[None])
+    return jnp.where(deferred, 0, classifier_loss) + gate_loss
 
 
+@cases_first(class_logits="case class", defer_logits="case")
 def triage_score(class_logits: Array, defer_logits: Array) -> jax.Array:
     """The rule of `triage_loss`: the gate alone decides, and defers where this is at least 0.
 
@@ -132,10 +114,41 @@ def triage_score(class_logits: Array, defer_logits: Array) -> jax.Array:
     Returns:
       [case].
 
-    >>> import jax.numpy as jnp
-    >>> from l2d_jax import core
-    >>> core.triage_score(jnp.zeros((2, 3)), jnp.array([1.5, -1])).tolist()
-    [1.5, -1.0]
+    Examples:
+      >>> triage_score(jnp.zeros((2, 3)), jnp.array([1.5, -1])).tolist()
+      [1.5, -1.0]
     """
-    check_shapes(class_logits=(class_logits, "case class"), defer_logits=(defer_logits, "case"))
-    return gate_score(as_floats(class_logits).T, as_floats(defer_logits))
+    return defer_logits
+
+
+# The parts of the formulas above, with cases last.
+
+
+def saving(class_logits: Array, labels: Array, correct: Array, observed: Array) -> Array:
+    """The classifier's loss less the expert's, [case], or 0 where the answer is not known."""
+    difference = cross_entropy(class_logits, labels) - triage_expert_loss.cases_last(
+        correct, len(class_logits)
+    )
+    return jnp.where(observed, difference, 0)
+
+
+def positive_part(saving: Array) -> Array:
+    return jnp.where(saving > 0, jax.lax.stop_gradient(saving), 0.0)
+
+
+def assignment(priority: Array, budget: float) -> Array:
+    """Whether each case goes to the expert: those that save most loss, up to the budget's share.
+
+    `priority` is the positive part of the saving, or any numbers in the same order.
+    """
+    cases = len(priority)
+    allowed = jnp.floor(jnp.minimum(budget, MOST_DEFERRED) * cases + 1e-3).astype(jnp.int32)
+    highest_kept = jnp.sort(priority, stable=False)[cases - 1 - allowed]
+    return priority > highest_kept
+
+
+def losses(
+    class_logits: Array, gate_logits: Array, labels: Array, deferred: Array, observed: Array
+) -> tuple[Array, Array]:
+    """The classifier's and the gate's, each [case]. `gate_logits` and `observed` are [1, case]."""
+    return cross_entropy(class_logits, labels), binary_cross_entropy(gate_logits, deferred[None], observed)

@@ -12,8 +12,8 @@ def test_the_message_gives_both_shapes_and_what_they_should_be():
         core.ifd_score(np.zeros((3, 5)), np.zeros(5))
     assert str(caught.value) == (
         "The axis 'case' has length 3 in class_logits but 5 in defer_logits: class_logits must be "
-        "[case, class] and is (3, 5), and defer_logits must be [case] and is (5,). Cases come first and "
-        "classes last. Is one transposed?"
+        "[case, class] and is (3, 5), and defer_logits must be [case] and is (5,). "
+        "Is one transposed?"
     )
     with pytest.raises(
         AssertionError, match=r"defer_logits must be \[case, expert\], but its shape is \(5,\)"

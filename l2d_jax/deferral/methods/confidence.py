@@ -9,7 +9,7 @@ from jax import Array
 from l2d_jax.core.arrays import Tree
 from l2d_jax.core.cases import Cases
 from l2d_jax.core.context import Context
-from l2d_jax.core.formulas.surrogates import confidence_score
+from l2d_jax.core.surrogates import confidence_score
 from l2d_jax.deferral.method import Decision, Panel, Training
 
 
@@ -28,4 +28,5 @@ class Confidence:
     def decide(
         self, training: Training, params: Tree, state: Tree, cases: Cases, context: Context | None
     ) -> Decision:
-        return Decision(cases.log_probs.argmax(axis=1), confidence_score(cases.log_probs.T, p_correct=state))
+        scores = confidence_score.cases_last(cases.log_probs.T, jnp.full((1, len(cases.log_probs)), state))
+        return Decision(cases.log_probs.argmax(axis=1), scores)

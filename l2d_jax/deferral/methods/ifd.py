@@ -11,8 +11,8 @@ from jax import Array
 from l2d_jax.core.arrays import Tree, take
 from l2d_jax.core.cases import Cases
 from l2d_jax.core.context import Context
-from l2d_jax.core.formulas.ifd import Profile, ifd_loss, role_state
-from l2d_jax.core.formulas.surrogates import logit_gap_score
+from l2d_jax.core.ifd import Profile, ifd_loss, role_state
+from l2d_jax.core.surrogates import logit_gap_score
 from l2d_jax.deferral.method import Batch, Decision, Panel, Training, classify, init_classifier
 from l2d_jax.deferral.methods.profiles import profile
 from l2d_jax.deferral.methods.sampling import sample_experts
@@ -51,7 +51,7 @@ class IFD:
         posteriors = profile(take(batch.panel.contexts, 0))
         profiles = take(posteriors, sampled).moments
         defer_logits = self._defer_logits(params, log_probs, profiles)
-        per_expert = jax.vmap(ifd_loss, in_axes=(None, 0, None, 0, None))
+        per_expert = jax.vmap(ifd_loss.cases_last, in_axes=(None, 0, None, 0, None))
         return Outcome(per_expert(log_probs, defer_logits, batch.cases.labels, profiles, self.alpha).mean())
 
     def decide(
@@ -74,6 +74,6 @@ class IFD:
     def _defer_logits(self, params: Tree, log_probs: Array, profiles: Profile) -> Array:
         """[expert, case], from one pass of the rejector over all pairs."""
         probs = jnp.exp(jax.lax.stop_gradient(log_probs))
-        states = jax.vmap(role_state, in_axes=(None, 0), out_axes=1)(probs, profiles)
+        states = jax.vmap(role_state.cases_last, in_axes=(None, 0), out_axes=1)(probs, profiles)
         inputs = (states - CENTRE[:, None, None]) * SCALE[:, None, None]
         return jnp.asarray(self._rejector.apply(params["rejector"], inputs))[0]

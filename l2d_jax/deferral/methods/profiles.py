@@ -1,7 +1,7 @@
 """The experts' accuracy in each class, from their contexts."""
 
 from l2d_jax.core.context import Context
-from l2d_jax.core.formulas.ifd import Beta, beta_posterior, count_answers
+from l2d_jax.core.ifd import Beta, beta_posterior, count_answers
 
 
 def profile(context: Context) -> Beta:

@@ -16,7 +16,7 @@ from jax import Array
 from l2d_jax.core.arrays import Tree, take
 from l2d_jax.core.cases import Cases
 from l2d_jax.core.context import Context
-from l2d_jax.core.formulas.surrogates import logit_gap_score
+from l2d_jax.core.surrogates import logit_gap_score
 from l2d_jax.deferral.method import Batch, Decision, Method, Panel, Training
 from l2d_jax.deferral.methods.profiles import profile
 from l2d_jax.deferral.methods.sampling import sample_experts

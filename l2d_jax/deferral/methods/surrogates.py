@@ -10,10 +10,10 @@ import jax.numpy as jnp
 from flax import struct
 from jax import Array
 
+from l2d_jax.core import surrogates
 from l2d_jax.core.arrays import Tree
 from l2d_jax.core.cases import Cases
 from l2d_jax.core.context import Context
-from l2d_jax.core.formulas import surrogates as formulas
 from l2d_jax.deferral.method import Batch, Decision, Panel, Training, classify, init_classifier
 from l2d_jax.networks.heads import Head
 from l2d_jax.settings import traced
@@ -47,7 +47,7 @@ class Surrogate:
 
     @staticmethod
     def score(class_logits: Array, defer_logits: Array) -> Array:
-        return formulas.logit_gap_score(class_logits, defer_logits)
+        return surrogates.logit_gap_score(class_logits, defer_logits)
 
     def losses(
         self, class_logits: Array, defer_logits: Array, labels: Array, correct: Array, observed: Array
@@ -90,14 +90,14 @@ class Surrogate:
 @struct.dataclass
 class Softmax(Surrogate):
     alpha: float = traced(1.0)  # the weight of the class term where an expert is right
-    per_case = staticmethod(formulas.softmax)
-    score = staticmethod(formulas.softmax_score)
+    per_case = staticmethod(surrogates.softmax_loss.cases_last)
+    score = staticmethod(surrogates.softmax_score.cases_last)
 
 
 @struct.dataclass
 class OneVsAll(Surrogate):
-    per_case = staticmethod(formulas.one_vs_all)
-    score = staticmethod(formulas.one_vs_all_score)
+    per_case = staticmethod(surrogates.one_vs_all_loss.cases_last)
+    score = staticmethod(surrogates.one_vs_all_score.cases_last)
 
     @staticmethod
     def start(log_probs: Array) -> tuple[Array, float]:
@@ -107,39 +107,39 @@ class OneVsAll(Surrogate):
 
 @struct.dataclass
 class AsymmetricSoftmax(Surrogate):
-    per_case = staticmethod(formulas.asymmetric_softmax)
-    score = staticmethod(formulas.asymmetric_softmax_score)
+    per_case = staticmethod(surrogates.asymmetric_softmax_loss.cases_last)
+    score = staticmethod(surrogates.asymmetric_softmax_score.cases_last)
 
     @staticmethod
     def start(log_probs: Array) -> tuple[Array, Array]:
-        return log_probs, formulas.log_rest(log_probs)
+        return log_probs, surrogates.log_rest(log_probs)
 
 
 @struct.dataclass
 class Realizable(Surrogate):
     alpha: float = traced(0.5, 0.0, 1.0)  # the weight of the team's term against the classifier's
-    per_case = staticmethod(formulas.realizable)
+    per_case = staticmethod(surrogates.realizable_loss.cases_last)
 
 
 @struct.dataclass
 class MixtureOfExperts(Surrogate):
-    per_case = staticmethod(formulas.mixture_of_experts)
-    score = staticmethod(formulas.gate_score)
+    per_case = staticmethod(surrogates.mixture_of_experts_loss.cases_last)
+    score = staticmethod(surrogates.mixture_of_experts_score.cases_last)
 
     @staticmethod
     def start(log_probs: Array) -> tuple[Array, Array]:
         # The gate's score is all that routes, and a linear gate cannot work out the model's doubt for itself.
-        return log_probs, jnp.maximum(formulas.log_rest(log_probs), -5)
+        return log_probs, jnp.maximum(surrogates.log_rest(log_probs), -5)
 
 
 @struct.dataclass
 class TwoStage(Surrogate):
-    per_case = staticmethod(formulas.two_stage)
+    per_case = staticmethod(surrogates.two_stage_loss.cases_last)
     trains_classifier = False
 
 
 @struct.dataclass
 class CompareConfidence(Surrogate):
-    per_case = staticmethod(formulas.error_model)
-    score = staticmethod(formulas.error_model_score)
+    per_case = staticmethod(surrogates.compare_confidence_loss.cases_last)
+    score = staticmethod(surrogates.compare_confidence_score.cases_last)
     trains_classifier = False

@@ -8,10 +8,10 @@ from flax import struct
 from jax import Array
 
 from l2d_jax.backend.kernels import sort_keys
+from l2d_jax.core import triage
 from l2d_jax.core.arrays import Tree
 from l2d_jax.core.cases import Cases
 from l2d_jax.core.context import Context
-from l2d_jax.core.formulas import triage
 from l2d_jax.deferral.method import Batch, Decision, Panel, Training, classify, init_classifier
 from l2d_jax.errors import require
 from l2d_jax.networks.heads import Head

@@ -12,9 +12,9 @@ from flax import struct
 
 from l2d_jax.backend.kernels import one_run_at_a_time
 from l2d_jax.backend.products import product
+from l2d_jax.core import ssl as formulas
 from l2d_jax.core.arrays import Tree
 from l2d_jax.core.cases import Cases
-from l2d_jax.core.formulas import ssl as formulas
 from l2d_jax.expertise.predictor import Expertise, Pool, PredictorJob
 from l2d_jax.expertise.predictors.batches import Answers, ViewBatches, fresh_batches
 from l2d_jax.networks.heads import MLP, Head
@@ -126,7 +126,9 @@ class EmbeddingFixMatch(EmbeddingNN):
     def loss(self, params: Tree, state: Tree, step: Step) -> Outcome:
         pseudo_labels, recent = self._aligned_probs(params, state, step)
         strong_logits = self.logits(params, step.batch.unlabelled["strong"])
-        unlabelled_loss = formulas.pseudo_label_loss(strong_logits, pseudo_labels, self.threshold, hard=True)
+        unlabelled_loss = formulas.pseudo_label_loss.cases_last(
+            pseudo_labels, strong_logits, self.threshold, hard=True
+        )
         loss = super().loss(params, None, step).loss + self.unlabelled_weight * unlabelled_loss.mean()
         return Outcome(loss, {"recent": recent}, self._scalars(pseudo_labels))
 
@@ -137,7 +139,7 @@ class EmbeddingFixMatch(EmbeddingNN):
         if self.alignment == "off":
             return probs, recent
         target = step.inputs.rates() if self.alignment == "labelled" else jnp.ones(2)
-        return formulas.align(probs, recent.sum(axis=0), target), recent
+        return formulas.align_distribution.cases_last(probs, recent.sum(axis=0), target), recent
 
     def _scalars(self, pseudo_labels: jax.Array) -> dict[str, jax.Array]:
         """Shares of the unlabelled batch: with a pseudo-label, and with one that says the expert is right."""
@@ -187,7 +189,7 @@ class EmbeddingCoMatch(EmbeddingFixMatch):
         labelled_z = jax.lax.stop_gradient(self._project(params, features))
         pseudo_labels = jax.lax.stop_gradient(self._smooth(probs, weak_z, state))
         strong_logits = self.logits(params, views["strong"])
-        unlabelled_loss = formulas.pseudo_label_loss(strong_logits, pseudo_labels, self.threshold, hard=False)
+        unlabelled_loss = formulas.pseudo_label_loss.cases_last(pseudo_labels, strong_logits, self.threshold)
         graph_loss = self._graph_loss(
             pseudo_labels, self._project(params, views["strong"]), self._project(params, views["contrastive"])
         )

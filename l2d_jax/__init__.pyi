@@ -1,0 +1,31 @@
+# The one list of public names, which `__init__.py` and the API page read.
+
+from l2d_jax import core as core
+from l2d_jax import losses as losses
+from l2d_jax.cli.config import base_config as base_config
+from l2d_jax.cli.config import load_config as load_config
+from l2d_jax.cli.config import run as run
+from l2d_jax.datasets.registry import register_expert as register_expert
+from l2d_jax.datasets.tfds import export_tfds as export_tfds
+from l2d_jax.deferral.methods.registry import register_loss as register_loss
+from l2d_jax.deferral.methods.registry import register_method as register_method
+from l2d_jax.errors import L2DError as L2DError
+from l2d_jax.evaluation.evaluate import evaluate as evaluate
+from l2d_jax.expertise.predictors.registry import register_predictor as register_predictor
+from l2d_jax.io.layout import Layout as Layout
+from l2d_jax.io.writing import write_table as write_table
+from l2d_jax.report.evaluation import write_report as write_report
+from l2d_jax.studies.workdir.merging import report_studies as report_studies
+from l2d_jax.studies.workdir.saved_runs import SavedRun as SavedRun
+from l2d_jax.studies.workdir.saved_runs import load_run as load_run
+from l2d_jax.team.checking import check as check
+from l2d_jax.team.decisions import decide as decide
+from l2d_jax.team.dispatcher import Dispatcher as Dispatcher
+from l2d_jax.team.fitting import fit as fit
+from l2d_jax.team.imputation import impute as impute
+from l2d_jax.team.model import Model as Model
+from l2d_jax.team.onboarding import onboard as onboard
+from l2d_jax.team.routes import route as route
+from l2d_jax.team.storage.folder import load_model as load_model
+from l2d_jax.team.storage.folder import save_model as save_model
+from l2d_jax.team.suggestions import suggest as suggest
