@@ -1,23 +1,19 @@
 """What the skill model leaves open: which wrong class an expert gives, and what a case's answers share."""
 
-import functools
-from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-import scipy  # which loads `optimize` on first use: routing never needs it
 from flax import struct
 
-from l2d_jax.backend import compiling
 from l2d_jax.core import answers as formulas
 from l2d_jax.core.arguments import namespace_of
 from l2d_jax.core.arrays import Array, Tree
 from l2d_jax.core.reviews import Reviews
+from l2d_jax.training.lbfgs import minimise
 
 _LEAST_LOG_PROB = -14.0
-_MANY_CELLS = 20_000  # from which optimising a program in full takes less time than it saves
 
 
 @jax.tree_util.register_static
@@ -141,38 +137,11 @@ def answer_units(classes: int, wrong_answers: int) -> Tree:
     }
 
 
-def minimise(loss: Callable[..., Array], start: Tree, units: Tree, *data: Tree) -> Tree:
-    """L-BFGS on a loss plus the standard Gaussian's penalty, with each parameter in its own unit."""
-    optimisation = compiling.LIGHT if max(map(np.size, jax.tree.leaves(data))) < _MANY_CELLS else None
-    leaves, structure = jax.tree.flatten(units)
-    unit, ends = _flat(units), np.cumsum([leaf.size for leaf in leaves])
-    compiled, data = compiling.jit(_with_gradient(loss), optimisation), jax.device_put(data)
-
-    def unpacked(scaled: np.ndarray) -> Tree:
-        parts = np.split((scaled * unit).astype(np.float32), ends[:-1])
-        shaped = (part.reshape(leaf.shape) for part, leaf in zip(parts, leaves, strict=True))
-        return jax.tree.unflatten(structure, shaped)
-
-    def objective(scaled: np.ndarray) -> tuple[float, np.ndarray]:
-        value, gradient = jax.device_get(compiled(unpacked(scaled), *data))
-        flat = scaled * unit
-        return value + flat @ flat / 2, (_flat(gradient) + flat) * unit
-
-    options = {"maxiter": 60, "ftol": 1e-6}
-    found = scipy.optimize.minimize(
-        objective, _flat(start) / unit, jac=True, method="L-BFGS-B", options=options
-    )
-    return unpacked(found.x)
-
-
-@functools.cache
-def _with_gradient(loss: Callable[..., Array]) -> Callable[..., Tree]:
-    return jax.value_and_grad(loss)
-
-
-def _flat(tree: Tree) -> np.ndarray:
-    return np.concatenate([np.ravel(leaf) for leaf in jax.tree.leaves(tree)], dtype=float)
+def log_prior(params: Tree) -> Array:
+    """Of the standard Gaussian, less a constant."""
+    return -sum((leaf**2).sum() for leaf in jax.tree.leaves(params)) / 2
 
 
 def _labelled_loss(params: Tree, log_probs: Array, logits: Array, answers: Answers) -> Array:
-    return -jax.nn.logsumexp(answer_model(params).log_likelihood(log_probs, logits, answers), axis=0).sum()
+    by_node = answer_model(params).log_likelihood(log_probs, logits, answers)
+    return -jax.nn.logsumexp(by_node, axis=0).sum() - log_prior(params)

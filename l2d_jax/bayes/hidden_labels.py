@@ -9,12 +9,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from l2d_jax.bayes.answers import Answers, answer_model, answer_units, minimise
+from l2d_jax.bayes.answers import Answers, answer_model, answer_units, log_prior
 from l2d_jax.core.arrays import Array, Tree
 from l2d_jax.core.cases import Cases
 from l2d_jax.core.reviews import Reviews
 from l2d_jax.embedding.classifier import Classifier, InputArrays, fit_classifier
 from l2d_jax.randomness import generator
+from l2d_jax.training.lbfgs import minimise
 
 IMPOSSIBLE = np.float32(-1e4)  # a log-likelihood. Infinity would make gradients NaN
 _CANDIDATES = 4  # labels of a case
@@ -156,4 +157,5 @@ def _log_likelihood(params: Tree, log_probs: Array, answers: Answers) -> Array:
 def _loss(params: Tree, log_probs: Array, allowed: Array, answers: Answers) -> Array:
     scale, bias = (_DEVIATIONS[name] * params[name] for name in ("scale", "bias"))
     prior = jnp.take_along_axis(jax.nn.log_softmax(jnp.exp(scale) * log_probs + bias), answers.labels, axis=1)
-    return -jax.nn.logsumexp(prior + allowed + _log_likelihood(params, log_probs, answers), axis=1).sum()
+    joint = prior + allowed + _log_likelihood(params, log_probs, answers)
+    return -jax.nn.logsumexp(joint, axis=1).sum() - log_prior(params)

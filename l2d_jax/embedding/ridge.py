@@ -14,6 +14,7 @@ import scipy  # which loads `optimize` on first use: routing never needs it
 
 from l2d_jax.core.arrays import Array
 from l2d_jax.randomness import generator
+from l2d_jax.training.lbfgs import minimise
 
 FOLDS = 5
 # Prior variances of a logit's share from the inputs. The first leaves the logits as good as alone.
@@ -78,15 +79,18 @@ def fit_correction(
     axes = (axes / np.sqrt(total_variance)).astype(np.float32)
     design = np.column_stack([centred @ axes, np.ones(count, np.float32)])
     column_variance = np.append(axis_variance.clip(0) / total_variance, 1.0)
-    logit_variance = float(logits.var(axis=1).mean())
+    # A parameter's unit comes from a rough curvature of the data's loss, and from that of its penalty.
+    scale_unit = (0.03 * count * float(logits.var(axis=1).mean()) ** 0.5 + 1 / _SCALE_VARIANCE) ** -0.5
+    weight_curvature = 0.3 * count / classes * column_variance
     problem = jax.device_put(_Problem(logits.T, design, labels, folds != np.arange(FOLDS + 1)[:, None]))
 
     scales, weights = np.zeros((FOLDS + 1, 1, 1)), np.zeros((FOLDS + 1, classes, design.shape[1]))
     best = None
     for prior_variance in _PRIOR_VARIANCES:
-        scales, weights = _minimise(problem, scales, weights, prior_variance, column_variance, logit_variance)
+        units = scale_unit, (weight_curvature + 1 / prior_variance) ** -0.5
+        scales, weights = minimise(_objective, (scales, weights), units, problem, prior_variance)
         held_out, losses = jax.device_get(_held_out(problem, scales, weights, folds))
-        fit = _Fit(losses, held_out.T, 1 + scales[-1].item(), weights[-1].T.astype(np.float32))
+        fit = _Fit(losses, held_out.T, 1 + scales[-1].item(), weights[-1].T)
         if best is None:
             best = fit
             continue
@@ -107,35 +111,6 @@ def fit_correction(
     return correction, best.held_out_logits / temperature
 
 
-def _minimise(
-    problem: _Problem,
-    scales: np.ndarray,
-    weights: np.ndarray,
-    prior_variance: float,
-    column_variance: np.ndarray,
-    logit_variance: float,
-) -> tuple[np.ndarray, np.ndarray]:
-    """L-BFGS on all models at once, in units of roughly one posterior deviation."""
-    classes, count = problem.logits.shape
-    curvature = count * 0.3 / classes
-    scale_unit = (0.03 * count * logit_variance**0.5 + 1 / _SCALE_VARIANCE) ** -0.5
-    weight_unit = (curvature * column_variance + 1 / prior_variance) ** -0.5
-
-    def unpack(flat: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        flat_scales, flat_weights = np.split(flat, [scales.size])
-        return scale_unit * flat_scales.reshape(scales.shape), weight_unit * flat_weights.reshape(
-            weights.shape
-        )
-
-    def objective(flat: np.ndarray) -> tuple[float, np.ndarray]:
-        value, (scale_grad, weight_grad) = jax.device_get(_objective(unpack(flat), problem, prior_variance))
-        return float(value), np.append(scale_unit * scale_grad, weight_unit * weight_grad)
-
-    start = np.append(scales / scale_unit, weights / weight_unit)
-    options = {"maxiter": 60, "ftol": 1e-6}
-    return unpack(scipy.optimize.minimize(objective, start, jac=True, method="L-BFGS-B", options=options).x)
-
-
 def _corrected(problem: _Problem, scales: Array, weights: Array) -> Array:
     return (1 + scales) * problem.logits + jnp.einsum("mkc,nc->mkn", weights, problem.design)
 
@@ -147,8 +122,6 @@ def _losses(logits: Array, labels: Array) -> Array:
     return jax.nn.logsumexp(logits, axis=-2) - jnp.sum(logits * is_label, axis=-2)
 
 
-@jax.jit
-@jax.value_and_grad
 def _objective(params: tuple[Array, Array], problem: _Problem, prior_variance: float) -> Array:
     scales, weights = params
     data_loss = jnp.sum(_losses(_corrected(problem, scales, weights), problem.labels) * problem.trains_on)
