@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import l2d_jax
 from l2d_jax.errors import require
+from l2d_jax.io.layout import HELP, SINGLE, Layout
 
 Values = dict[str, Any]  # of the flags that were given
 log = logging.getLogger(__name__)
@@ -39,35 +40,7 @@ ENCODER = {
         "integer", "The side that images are resized to. By default their own, within 96 to 224."
     ),
 }
-LAYOUT = {
-    "case_column": Flag(
-        "list", "The name of the id column; several if the files differ, or A+B for an id of two columns."
-    ),
-    **{
-        f"{role}_column": Flag("string", f"The name of the {role} column.")
-        for role in ("label", "group", "split", "image", "expert", "answer")
-    },
-    "time_column": Flag("string", "The name of the column that says when each review was given, or none."),
-    "split_time": Flag(
-        "string", "In place of a split column: the cases from this date on are the test split."
-    ),
-    "reviewer_columns": Flag(
-        "list", "The reviewers in wide reviews, by name or by a pattern such as rater_*."
-    ),
-    "drop_rows": Flag("list", "Reviews to leave out, such as AssignmentStatus=Rejected."),
-    "probability_columns": Flag("list", "The columns of the probabilities that are to be read."),
-    "prediction_column": Flag("string", "The classifier's top class, where only its confidence is given."),
-    "positive_class": Flag("string", "The one of two classes whose chance a single score gives."),
-    "classes": Flag(
-        "list", "All classes, if the labels lack some. Their order names numbered probabilities."
-    ),
-    "skip": Flag("list", "Values that stand for no answer or no label, such as HEDGE."),
-    "aliases": Flag("list", "Other names of classes, such as YES=1,NO=0."),
-    "label_aliases": Flag("list", "The same for the labels alone."),
-    "conflicts": Flag("string", "For a reviewer's differing answers to a case: error, first, last or drop."),
-    "encoding": Flag("string", "Of text files that are not Unicode. By default windows-1252."),
-    "stray_quotes": Flag("string", "For a quote that puts several rows into one cell: error, text or quote."),
-}
+LAYOUT = {name: Flag("string" if name in SINGLE else "list", text) for name, text in HELP.items()}
 _CASES = {"cases": Flag("string", "A table of case and label, and optionally group, split and others.")}
 _LOG = _CASES | {
     "reviews": Flag(
@@ -114,7 +87,7 @@ class Command(NamedTuple):
 def with_layout(values: Values) -> Values:
     """Gathers the flags that describe the files into one argument."""
     given = {name: values.pop(name) for name in LAYOUT if name in values}
-    return values | {"layout": l2d_jax.Layout.from_flags(given)}
+    return values | {"layout": Layout.from_flags(given)}
 
 
 def _check(values: Values) -> None:

@@ -73,8 +73,6 @@ def _parse(name: str, known: dict[str, Flag], arguments: list[str], operands: st
     values.set_gnu_getopt()
     for flag, (kind, text) in known.items():
         getattr(flags, f"DEFINE_{kind}")(flag, None, text, flag_values=values)
-        if "_" in flag:
-            flags.DEFINE_alias(flag.replace("_", "-"), flag, flag_values=values)
     _, *words = values(["l2d", *arguments])
     require(operands or not words, f"{' '.join(words)} belongs to no flag. See l2d {name} --help.")
     given = {flag: values[flag].value for flag in known if values[flag].value is not None}

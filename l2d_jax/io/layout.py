@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Annotated, Any, get_args
 
 from l2d_jax.errors import L2DError, require
 
@@ -11,51 +11,43 @@ _CHOICES = {"conflicts": ("error", "first", "last", "drop"), "stray_quotes": ("e
 
 @dataclasses.dataclass(frozen=True)
 class Layout:
-    """Attributes:
-    case_column: the name of the id column, or several if the tables differ. `case` is tried last.
-      `query+doc` is one id of two columns.
-    label_column, group_column, split_column, image_column: in the cases.
-      "none" leaves one unused.
-    expert_column, answer_column: in long reviews. `expert_column` also serves the rota and the like.
-    classes: all classes, if the labels lack some. Their order names numbered columns of probabilities.
-    skip: values that stand for no answer, or no label.
-    aliases: the class for each other name that answers use. Labels get them unless they are classes already.
-    conflicts: which of a reviewer's differing answers to one case counts: "first", "last", none ("drop"), or
-      "error".
-    encoding: of text files that are not Unicode.
-    reviewer_columns: the reviewers in wide reviews, by name or by a pattern such as `rater_*`.
-    drop_rows: reviews to leave out, each as COLUMN=VALUE.
-    label_aliases: for the labels, in place of `aliases`.
-    probability_columns: those of the probabilities that are to be read.
-    prediction_column: the classifier's top class, where the probabilities have only its confidence.
-    positive_class: the one of two classes whose chance a single score gives.
-    stray_quotes: whether a quote that would put several rows into one cell is plain "text", a real "quote",
-      or an "error".
-    time_column: when each review was given, or "none" to leave it unused.
-    split_time: in place of a split column: the cases from this time on are the test split.
+    """How your tables differ from the standard ones.
+
+    Each field is also a flag of the commands that read them, and a setting of a study under `files`. Give
+    "none" to leave the label, group, split, image or time column unused. Aliases map other names to classes.
     """
 
-    case_column: str | Sequence[str] = ()
-    label_column: str = "label"
-    group_column: str = "group"
-    split_column: str = "split"
-    image_column: str = "image"
-    expert_column: str = "expert"
-    answer_column: str = "answer"
-    classes: Sequence[object] = ()
-    skip: str | int | Sequence[object] = ()
-    aliases: Mapping[object, object] = dataclasses.field(default_factory=dict)
-    conflicts: str = "error"
-    encoding: str = "windows-1252"
-    reviewer_columns: str | Sequence[str] = ()
-    drop_rows: str | Sequence[str] = ()
-    label_aliases: Mapping[object, object] = dataclasses.field(default_factory=dict)
-    probability_columns: str | Sequence[str] = ()
-    prediction_column: str = ""
-    positive_class: object = ""
-    stray_quotes: str = "error"
-    time_column: str = "time"
-    split_time: object = ""
+    case_column: Annotated[
+        str | Sequence[str], "The name of the id column; several if the files differ, or A+B for two columns."
+    ] = ()
+    label_column: Annotated[str, "The name of the label column."] = "label"
+    group_column: Annotated[str, "The name of the group column."] = "group"
+    split_column: Annotated[str, "The name of the split column."] = "split"
+    image_column: Annotated[str, "The name of the image column."] = "image"
+    expert_column: Annotated[str, "The name of the expert column, in the rota and the like too."] = "expert"
+    answer_column: Annotated[str, "The name of the answer column."] = "answer"
+    classes: Annotated[
+        Sequence[object], "All classes, if the labels lack some. Their order names numbered probabilities."
+    ] = ()
+    skip: Annotated[str | int | Sequence[object], "Values for no answer or no label, such as HEDGE."] = ()
+    aliases: Annotated[Mapping[object, object], "Other names of classes, such as YES=1,NO=0."] = (
+        dataclasses.field(default_factory=dict)
+    )
+    conflicts: Annotated[str, "For a reviewer's differing answers: error, first, last or drop."] = "error"
+    encoding: Annotated[str, "Of text files that are not Unicode. By default windows-1252."] = "windows-1252"
+    reviewer_columns: Annotated[
+        str | Sequence[str], "The reviewers in wide reviews, by name or by a pattern such as rater_*."
+    ] = ()
+    drop_rows: Annotated[str | Sequence[str], "Reviews to leave out, such as AssignmentStatus=Rejected."] = ()
+    label_aliases: Annotated[Mapping[object, object], "For the labels, in place of the aliases."] = (
+        dataclasses.field(default_factory=dict)
+    )
+    probability_columns: Annotated[str | Sequence[str], "The columns of the probabilities to read."] = ()
+    prediction_column: Annotated[str, "The classifier's top class, where only its confidence is given."] = ""
+    positive_class: Annotated[object, "The one of two classes whose chance a single score gives."] = ""
+    stray_quotes: Annotated[str, "For a quote that puts rows into one cell: error, text or quote."] = "error"
+    time_column: Annotated[str, "The name of the column that says when each review was given."] = "time"
+    split_time: Annotated[object, "In place of a split column: the test split starts at this time."] = ""
 
     def __post_init__(self) -> None:
         for flag, choices in _CHOICES.items():
@@ -85,6 +77,11 @@ class Layout:
     @property
     def expert_names(self) -> tuple[str, ...]:
         return self.expert_column, "expert"
+
+
+HELP = {field.name: get_args(field.type)[1] for field in dataclasses.fields(Layout)}
+# The defaults of the fields that take one value. On a command line, any other takes a list.
+SINGLE = {field.name: field.default for field in dataclasses.fields(Layout) if isinstance(field.default, str)}
 
 
 def _parse_aliases(flag: str, written: Iterable[str]) -> dict[object, object]:

@@ -13,9 +13,10 @@ from l2d_jax.errors import require
 from l2d_jax.files import format_of, local_path
 from l2d_jax.io.case_table import CaseTable
 from l2d_jax.io.class_cells import find_classes
+from l2d_jax.io.formats import suffixes
 from l2d_jax.io.layout import Layout
 from l2d_jax.io.review_layouts import ReviewTable, load_reviews
-from l2d_jax.io.sheets import SUFFIXES, Sheet
+from l2d_jax.io.sheets import Sheet
 from l2d_jax.io.tables import Table
 from l2d_jax.notices import counted, some, warn
 
@@ -27,7 +28,7 @@ def list_files(source: Any) -> list[Path]:
     if not isinstance(source, str | os.PathLike) or not (folder := local_path(source)).is_dir():
         return []
     entries = [path for path in sorted(folder.iterdir()) if not path.name.startswith((".", "~$"))]
-    files = [path for path in entries if path.is_file() and format_of(path) in SUFFIXES]
+    files = [path for path in entries if path.is_file() and format_of(path) in suffixes.ALL]
     require(
         files, f"{folder} holds no table. A folder of reviews has a file for each reviewer, such as ann.csv."
     )

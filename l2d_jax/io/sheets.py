@@ -14,6 +14,7 @@ import python_calamine
 
 from l2d_jax.errors import L2DError, require
 from l2d_jax.files import format_of, local_path
+from l2d_jax.io.formats import suffixes
 from l2d_jax.io.formats.delimited import DelimitedGrid
 from l2d_jax.io.formats.grids import FrameGrid, Grid, ParquetGrid, WorksheetGrid
 from l2d_jax.io.formats.header import HEAD_ROWS, has_key, key_parts, seems_to_be_data
@@ -28,10 +29,6 @@ from l2d_jax.notices import some, warn
 
 Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame
 
-_WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
-_PARQUET = (".parquet", ".pq")
-_JSON = (".json", ".jsonl", ".ndjson")
-SUFFIXES = (".csv", ".tsv", ".txt", *_WORKBOOKS, *_PARQUET, *_JSON)
 _DAMAGE = (
     pyarrow.ArrowException,
     python_calamine.CalamineError,
@@ -179,17 +176,17 @@ def _open(path: Path, role: str, keys: Sequence[str], layout: Layout) -> Grid:
     require(path.exists(), f"{path} does not exist.")
     require(not path.is_dir(), f"{path} is a folder, not a table.")
     within_limit(path.stat().st_size, "bytes", str(path))
-    if path.suffix.lower() in _WORKBOOKS:
+    if path.suffix.lower() in suffixes.WORKBOOKS:
         sheets = pd.read_excel(path, None, header=None, dtype=object, na_filter=False, engine="calamine")
         return _choose_sheet(
             {title: WorksheetGrid(sheet) for title, sheet in sheets.items()}, path, role, keys
         )
-    if path.suffix.lower() in _PARQUET:
+    if path.suffix.lower() in suffixes.PARQUET:
         return ParquetGrid(path)
     file = TextFile(path, layout.encoding)
-    return (
-        read_json(file, keys) if format_of(path) in _JSON else DelimitedGrid(file, keys, layout.stray_quotes)
-    )
+    if format_of(path) in suffixes.JSON:
+        return read_json(file, keys)
+    return DelimitedGrid(file, keys, layout.stray_quotes)
 
 
 def _choose_sheet(sheets: dict[str, WorksheetGrid], path: Path, role: str, keys: Sequence[str]) -> Grid:

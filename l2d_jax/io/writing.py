@@ -9,24 +9,24 @@ import pandas as pd
 
 from l2d_jax.errors import require
 from l2d_jax.files import atomically, format_of, local_path
+from l2d_jax.io.formats import suffixes
 from l2d_jax.io.names import FORMULA_STARTS
 from l2d_jax.notices import some, warn
 
 STANDARD_OUTPUT = "-"
 _SHEET_ROWS = 2**20 - 1
-_BINARY = (".xlsx", ".parquet", ".pq")
-# Any other suffix gets CSV, but these promise another format.
-_UNWRITTEN = (
-    ".xls .xlsm .ods .arrow .feather .npy .npz .pkl .pickle .h5 .db .sqlite .html .xml .yaml .yml .pdf"
-)
+_TEXT, _BINARY = (*suffixes.DELIMITED, ".json", ".jsonl"), (".parquet", ".xlsx")
+# An unknown suffix gets CSV, but these promise another format, as do those that are only read.
+_FOREIGN = ".arrow .feather .npy .npz .pkl .pickle .h5 .db .sqlite .html .xml .yaml .yml .pdf"
 
 
 def require_table_path(path: str | os.PathLike[str]) -> None:
     target = local_path(path)
     require(not target.is_dir(), f"{target} is a folder. Name a file, such as {target / 'out.csv'}.")
     suffix = format_of(target)
+    is_known = suffix in (*suffixes.ALL, *_FOREIGN.split())
     require(
-        suffix not in _UNWRITTEN.split() and (suffix not in _BINARY or suffix == target.suffix.lower()),
+        suffix in _TEXT or target.suffix.lower() in _BINARY or not is_known,
         f"{target} cannot be written. Use .csv, .tsv, .json, .jsonl, .parquet or .xlsx.",
     )
 
@@ -53,9 +53,9 @@ def write_table(table: pd.DataFrame, path: str | os.PathLike[str], *, verbatim: 
             as_text = {"options": {"strings_to_formulas": False, "strings_to_urls": False}}
             with scratch.open("wb") as file:
                 table.to_excel(file, index=False, engine="xlsxwriter", engine_kwargs=as_text)
-        elif suffix in _BINARY:
+        elif suffix == ".parquet":
             table.to_parquet(scratch, index=False)
-        elif suffix in (".json", ".jsonl", ".ndjson"):
+        elif suffix in suffixes.JSON:
             table.to_json(
                 scratch, orient="records", lines=suffix != ".json", double_precision=6, force_ascii=False
             )

@@ -2,6 +2,7 @@
 
 import dataclasses
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,7 +13,7 @@ from l2d_jax.errors import require
 from l2d_jax.io.case_table import TEST, TRAIN, VALIDATION
 from l2d_jax.io.image_folder import load_images, typical_side
 from l2d_jax.io.inputs import InputSources
-from l2d_jax.io.layout import Layout
+from l2d_jax.io.layout import HELP, SINGLE, Layout
 from l2d_jax.io.log import Log
 from l2d_jax.io.names import class_key, match
 from l2d_jax.notices import counted, some, warn
@@ -22,11 +23,14 @@ from l2d_jax.team.image_features import image_paths
 _NONE = "none"
 # The splits that are made of training groups where the files have none, and one in how many they take.
 _HELD_OUT = {"test": (TEST, 3), "validation": (VALIDATION, 5)}
+_FileFlags: Any = dataclasses.make_dataclass(
+    "_FileFlags", [(name, str, SINGLE.get(name, "")) for name in HELP], frozen=True
+)
 
 
 @dataclasses.dataclass(frozen=True)
-class FolderSettings:
-    """The fields from `case_column` on are the flags of `l2d fit`.
+class FolderSettings(_FileFlags):
+    """These, and each field of `Layout` as its flag is written.
 
     Attributes:
       cases, reviews, probabilities, features, images: a name in the folder, or "none" to leave it unread.
@@ -44,35 +48,14 @@ class FolderSettings:
     only: str = ""
     subclass_column: str = ""
     shift_column: str = ""
-    case_column: str = ""
-    label_column: str = Layout.label_column
-    group_column: str = Layout.group_column
-    split_column: str = Layout.split_column
-    image_column: str = Layout.image_column
-    expert_column: str = Layout.expert_column
-    answer_column: str = Layout.answer_column
-    classes: str = ""
-    skip: str = ""
-    aliases: str = ""
-    conflicts: str = Layout.conflicts
-    encoding: str = Layout.encoding
-    reviewer_columns: str = ""
-    drop_rows: str = ""
-    label_aliases: str = ""
-    probability_columns: str = ""
-    prediction_column: str = ""
-    positive_class: str = ""
-    stray_quotes: str = Layout.stray_quotes
 
     @property
     def layout(self) -> Layout:
-        values: dict[str, object] = {"time_column": "none"}  # a study takes no account of time
-        for field in dataclasses.fields(Layout):
-            if not hasattr(self, field.name):
-                continue
-            value = getattr(self, field.name)
-            is_a_list = not isinstance(field.default, str)
-            values[field.name] = list(filter(None, map(str.strip, value.split(",")))) if is_a_list else value
+        values = {name: getattr(self, name) for name in HELP}
+        for name in values.keys() - SINGLE:
+            values[name] = list(filter(None, map(str.strip, values[name].split(","))))
+        if not self.split_time:  # a study has no other use for times
+            values["time_column"] = _NONE
         return Layout.from_flags(values)
 
 

@@ -33,7 +33,7 @@ def test_flags_map_another_tools_columns(files, capsys):
             "check",
             *files,
             "--case_column=task",
-            "--expert-column",
+            "--expert_column",
             "worker",
             "--answer_column=label",
             "--aliases=CAT!=cat",

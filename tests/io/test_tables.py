@@ -228,7 +228,7 @@ def test_a_dash_is_standard_output(tmp_path, capsys):
     )
 
 
-@pytest.mark.parametrize("name", ["out.npz", "out.html", "out.parquet.gz"])
+@pytest.mark.parametrize("name", ["out.npz", "out.html", "out.parquet.gz", "out.pq", "out.ndjson", "out.xls"])
 def test_no_csv_is_written_under_another_formats_name(name):
     with pytest.raises(L2DError, match="cannot be written"):
         write_table(FORMULAS, name)

@@ -56,6 +56,15 @@ def test_files_saved_by_a_spreadsheet_in_another_order_read_the_same(folder):
     np.testing.assert_equal(dataclasses.asdict(read(folder)), dataclasses.asdict(clean))
 
 
+def test_times_give_the_test_split_when_asked_to_and_are_otherwise_unread(folder):
+    reviews = pd.read_csv(folder / "reviews.csv", dtype=str, keep_default_na=False)
+    times = np.where(reviews["case"] < "020", "2024-03-05", "2024-01-05")
+    reviews.assign(seen=times, time="soon").to_csv(folder / "reviews.csv", index=False)
+    data = read(folder, time_column="seen", split_time="2024-02-01")
+    assert data.sizes == (112, 28, 40) and max(data.ids[-40:]) < "020"
+    assert read(folder).sizes == (96, 24, 60)
+
+
 def test_a_test_split_that_nobody_reviewed_gets_a_third_of_the_reviewed_groups(folder):
     reviews = pd.read_csv(folder / "reviews.csv", dtype=str, keep_default_na=False)
     reviews[reviews["case"] < "060"].to_csv(folder / "reviews.csv", index=False)
