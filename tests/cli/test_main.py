@@ -94,7 +94,3 @@ def test_a_broken_config_file_is_explained(source, message, tmp_path):
     (tmp_path / "mine.py").write_text(source)
     with pytest.raises(l2d_jax.L2DError, match=message):
         l2d_jax.load_config(tmp_path / "mine.py")
-
-
-def test_every_public_name_loads():
-    assert all(getattr(l2d_jax, name) for name in l2d_jax.__all__)

@@ -89,9 +89,7 @@ def test_two_answers_can_be_worth_asking_for_where_one_is_not():
     """The odds are 4 to 1, and an answer's are 3 to 1. Two against come with chances of 1/16 and 9/16."""
     model = np.log([[0.8, 0.2]]), np.full((1, 2, 2), np.log(3)), np.zeros((1, 2, 2))
     nobody = np.zeros((1, 2), int)
-    worths = [
-        core.answer_worth(*model, nobody, nobody, 1 - np.eye(2), np.full(2, 0.1), depth=d) for d in (1, 2)
-    ]
+    worths = [answer_worth(*model, nobody, nobody, 1 - np.eye(2), np.full(2, 0.1), depth=d) for d in (1, 2)]
     second_fee = 0.1 * (0.8 / 4 + 0.2 * 3 / 4)
     np.testing.assert_allclose(worths[0], 0, atol=1e-7)
     np.testing.assert_allclose(worths[1], 0.2 * 9 / 16 - 0.8 / 16 - second_fee, atol=1e-6)
