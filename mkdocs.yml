@@ -7,6 +7,28 @@ theme:
   name: readthedocs # which ships with MkDocs, fonts included
   highlightjs: false # which the browser would fetch from the network
 
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [.]
+          options:
+            extensions: [docs/public_names.py]
+            filters: public
+            members_order: source
+            group_by_category: false
+            heading_level: 3
+            show_root_toc_entry: false
+            show_source: false
+            show_bases: false
+            show_labels: false
+            show_attribute_values: false
+            separate_signature: true
+            merge_init_into_class: true
+            docstring_section_style: list
+            docstring_options: {returns_named_value: false, returns_multiple_items: false, warnings: false}
+
 hooks:
   - docs/source_links.py
 

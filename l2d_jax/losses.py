@@ -1,6 +1,7 @@
 """The surrogate losses of `l2d_jax.core` with cases on the last axis, as `register_loss` takes them.
 
-They take the same arguments, and return one value a case:
+Each is called as `loss(class_logits, defer_logits, labels, correct, observed)`, with any setting such as
+`alpha` as a keyword, and returns one value a case:
 
     class_logits  [class, case]   g
     defer_logits  [expert, case]  g_j, one row for a single expert
@@ -19,9 +20,16 @@ from l2d_jax.core.surrogates import cross_entropy as cross_entropy
 from l2d_jax.core.surrogates import log_rest as log_rest
 
 softmax = surrogates.softmax_loss.cases_last
+"""`core.softmax_loss` with cases last."""
 one_vs_all = surrogates.one_vs_all_loss.cases_last
+"""`core.one_vs_all_loss` with cases last."""
 asymmetric_softmax = surrogates.asymmetric_softmax_loss.cases_last
+"""`core.asymmetric_softmax_loss` with cases last."""
 realizable = surrogates.realizable_loss.cases_last
+"""`core.realizable_loss` with cases last."""
 mixture_of_experts = surrogates.mixture_of_experts_loss.cases_last
+"""`core.mixture_of_experts_loss` with cases last."""
 two_stage = surrogates.two_stage_loss.cases_last
+"""`core.two_stage_loss` with cases last."""
 error_model = surrogates.compare_confidence_loss.cases_last
+"""`core.compare_confidence_loss` with cases last."""

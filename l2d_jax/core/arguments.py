@@ -17,7 +17,7 @@ P = ParamSpec("P")
 
 
 class ArrayError(L2DError, AssertionError):
-    """An argument has the wrong shape or type. It is an `L2DError`, and an `AssertionError` as chex's are."""
+    """An argument has the wrong shape or type. It is an `L2DError` and an `AssertionError`."""
 
 
 class Formula(Protocol[P]):

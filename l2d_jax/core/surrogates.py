@@ -347,7 +347,7 @@ def binary_cross_entropy(logits: Array, targets: Array, observed: Array) -> Arra
 
 
 def at_label(values: Array, labels: Array) -> Array:
-    """`values[labels[case], case]`, [case]."""
+    """Each case's value at its label: [case], from [class, case]."""
     # As a masked sum, since the gradient of a gather is a slow scatter.
     return jnp.where(jnp.arange(len(values))[:, None] == labels, values, 0).sum(axis=0)
 
