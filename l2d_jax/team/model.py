@@ -67,7 +67,7 @@ class Handover(NamedTuple):
 
 @dataclasses.dataclass(frozen=True, repr=False, eq=False)
 class Model:
-    """Only `method`, `classes` and `experts` are public.
+    """What `fit` and `load_model` return. Only `method`, `classes` and `experts` are public.
 
     Attributes:
       confidence_cut: the tuned baseline defers where `p_model` is at most this.
