@@ -1,14 +1,17 @@
 """A user's text file, perhaps gzipped, as lines."""
 
-import collections
+import codecs
 import gzip
 import io
-import json
 from pathlib import Path
+
+import charset_normalizer
 
 from l2d_jax.errors import L2DError
 from l2d_jax.io.limits import LIMITS, within_limit
 from l2d_jax.notices import warn
+
+_UNICODE = ("utf_8", "utf_16", "utf_32")  # the last two need their byte order mark
 
 
 class TextFile:
@@ -19,14 +22,16 @@ class TextFile:
         with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as file:
             self._content = file.read(LIMITS["bytes"] + 1)
         within_limit(len(self._content), "bytes", str(path))
-        self._encoding: str = json.detect_encoding(self._content)  # which form of Unicode
-        if not self._decodes():
-            self._encoding = other_encoding
-            if b"\0" in self._content[:1000] or not self._decodes():
-                raise self.not_text(
-                    f"If it is text in another encoding than {other_encoding}, give --encoding."
-                )
+        # With no sample of text to judge, the first encoding that fits every byte wins, and UTF-8 is first.
+        encodings = [*_UNICODE, codecs.lookup(other_encoding).name]
+        match = charset_normalizer.from_bytes(
+            self._content, steps=1, chunk_size=0, cp_isolation=encodings, preemptive_behaviour=False
+        ).best()
+        if match is None or (match.encoding not in _UNICODE and b"\0" in self._content[:1000]):
+            raise self.not_text(f"If it is text in another encoding than {other_encoding}, give --encoding.")
+        if match.encoding not in _UNICODE:
             warn(f"{path} is not UTF-8, and was read as {other_encoding}. If not so, give --encoding.")
+        self._encoding = "utf_8_sig" if match.encoding == "utf_8" else match.encoding
 
     def lines(self) -> io.TextIOWrapper:
         return io.TextIOWrapper(io.BytesIO(self._content), self._encoding)
@@ -35,10 +40,3 @@ class TextFile:
         return L2DError(
             f"{self.path} is not a text table. Give CSV, TSV, JSON, .parquet or .xlsx. {remedy}".strip()
         )
-
-    def _decodes(self) -> bool:
-        try:
-            collections.deque(self.lines(), maxlen=0)
-        except UnicodeError:
-            return False
-        return True
