@@ -11,10 +11,10 @@ from l2d_jax.deferral.methods.registry import register_loss as register_loss
 from l2d_jax.deferral.methods.registry import register_method as register_method
 from l2d_jax.errors import L2DError as L2DError
 from l2d_jax.evaluation.evaluate import evaluate as evaluate
+from l2d_jax.evaluation.report import write_report as write_report
 from l2d_jax.expertise.predictors.registry import register_predictor as register_predictor
 from l2d_jax.io.layout import Layout as Layout
 from l2d_jax.io.writing import write_table as write_table
-from l2d_jax.report.evaluation import write_report as write_report
 from l2d_jax.studies.workdir.merging import report_studies as report_studies
 from l2d_jax.studies.workdir.saved_runs import SavedRun as SavedRun
 from l2d_jax.studies.workdir.saved_runs import load_run as load_run

@@ -10,8 +10,8 @@ import numpy as np
 from l2d_jax.bayes.answers import AnswerModel
 from l2d_jax.core import answers as formulas
 from l2d_jax.core.arrays import Array
+from l2d_jax.routing.policy import ROUNDING
 
-ROUNDING = 1e-6  # of the dearest error: a margin below it is none
 _SHORTLIST = 4  # the classes over which several answers are looked ahead
 _DEPTH = {2: 4, 3: 3, 4: 2}  # answers looked ahead, by the length of that list
 _PLANNED = 8  # the most reviewers of a case for whom later answers are looked ahead to

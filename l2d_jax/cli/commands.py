@@ -132,7 +132,7 @@ def _save(make: Callable[..., Any], values: Values, folder: str) -> None:
 
 
 def _evaluate(values: Values) -> None:
-    from l2d_jax.report.evaluation import require_report_folder, summarise
+    from l2d_jax.evaluation.report import require_report_folder, summarise
 
     if folder := values.pop("out", None):
         require_report_folder(folder)

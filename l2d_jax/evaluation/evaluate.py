@@ -10,23 +10,23 @@ import numpy as np
 from l2d_jax import notices
 from l2d_jax.core.reviews import Reviews
 from l2d_jax.errors import require
-from l2d_jax.evaluation.accuracies import compare_accuracies
-from l2d_jax.evaluation.advice import advice
-from l2d_jax.evaluation.findings import findings
-from l2d_jax.evaluation.policies import compare_policies, cost_curves, promise
+from l2d_jax.evaluation.curves import cost_curves, promise
+from l2d_jax.evaluation.policies import run_policies
 from l2d_jax.evaluation.replay import Replay
+from l2d_jax.evaluation.scores import reviewed_accuracies, reviewed_cases, whole_queue
 from l2d_jax.evaluation.slices import slice_accuracies
+from l2d_jax.evaluation.verdict import advice, findings
 from l2d_jax.io.inputs import InputSources
 from l2d_jax.io.layout import Layout, as_names
 from l2d_jax.io.log import Log
 from l2d_jax.io.names import fold
 from l2d_jax.io.sheets import Source
 from l2d_jax.notices import counted, warn
-from l2d_jax.report.intervals import Estimate
+from l2d_jax.routing.policy import require_shares
 from l2d_jax.team import diagnostics
-from l2d_jax.team.decisions import Standing
+from l2d_jax.team.decisions import weigh
 from l2d_jax.team.model import Model
-from l2d_jax.team.queue import Terms, require_budget, warn_of_newcomers
+from l2d_jax.team.queue import Terms, warn_of_newcomers
 from l2d_jax.team.reviewer_checks import warn_if_circular
 from l2d_jax.team.storage.folder import as_model
 
@@ -54,7 +54,7 @@ def evaluate(
     layout: Layout = Layout(),
 ) -> dict[str, Any]:
     """Scores the test split, or all cases if there is no split. Returns what `evaluation.json` holds."""
-    require_budget(budget)
+    require_shares(budget)
     require(
         target_error is None or 0 < target_error < 1,
         f"--target_error is a share of the cases between 0 and 1, such as 0.02, not {target_error}.",
@@ -68,30 +68,26 @@ def evaluate(
         sources = model.completed(InputSources(probabilities, features, images, text_column, feature_columns))
         log = Log.read(cases, reviews, sources, layout, further, model.classes)
         log, reference, obstacle = _to_score(model, log, against_others)
-        whole, rows = _replay(model, log, terms, budget, reference)
-        reviewed = whole.reviews.covers(len(whole))
+        replay, rows = replay_log(model, log, terms, budget, reference)
+        reviewed = replay.is_reviewed
         if unreviewed := int((~reviewed).sum()):
             by_whom = "" if rota is None else " by anyone on duty"
             warn(
                 f"The model decides {counted(unreviewed, 'case')} with no review{by_whom}. Only the figures "
                 "for the whole queue include those."
             )
-        accuracies, scores = compare_accuracies(whole.only(reviewed), terms.fees(fee or 0, surcharge))
-        queue, curves = (
-            compare_policies(whole, fee, surcharge),
-            cost_curves(whole, fee, target_error is not None),
-        )
-        error = queue["policies"]["route"]["error"]
-        accuracies["accuracy"]["whole_queue"] = Estimate(
-            value=1 - error["value"], low=1 - error["high"], high=1 - error["low"]
-        )
-        evaluation = {"format_version": FORMAT_VERSION, "method": model.method} | accuracies
-        evaluation |= {
+        outcomes = run_policies(replay, fee, surcharge)
+        queue, right = whole_queue(replay, outcomes, fee, surcharge), reviewed_accuracies(replay, outcomes)
+        curves = cost_curves(replay, fee, target_error is not None)
+        evaluation = {
+            "format_version": FORMAT_VERSION,
+            "method": model.method,
+            **reviewed_cases(replay, outcomes, queue),
             "reference": reference,
             "estimated": reference == "estimate",
             "caveat": obstacle,
             "slices": {
-                name: slice_accuracies(log, rows[reviewed], name, scores, whole.groups[reviewed])
+                name: slice_accuracies(log, rows[reviewed], name, right, replay.groups[reviewed])
                 for name in slices
             },
             "queue": queue,
@@ -133,7 +129,9 @@ def _to_score(model: Model, log: Log, against_others: bool) -> tuple[Log, str, s
     return log, reference, obstacle
 
 
-def _replay(model: Model, log: Log, terms: Terms, budget: float, reference: str) -> tuple[Replay, np.ndarray]:
+def replay_log(
+    model: Model, log: Log, terms: Terms, budget: float, reference: str
+) -> tuple[Replay, np.ndarray]:
     """And for each of its cases, the row of the log."""
     expert = terms.directory.number(log.experts)[log.reviews.expert]
     reviews = Reviews(log.reviews.case, expert, log.reviews.answer).sorted()
@@ -142,8 +140,9 @@ def _replay(model: Model, log: Log, terms: Terms, budget: float, reference: str)
     given = None if log.probabilities is None else log.probabilities.argmax(axis=1)
     truth = log.labels[:, None] == np.arange(terms.classes)
     if reference == "estimate":
-        truth = Standing.of(model, predicted.cases, reviews, terms.cost_matrix).known.probs.clip(max=1)
-    replay = Replay(model, terms, budget, predicted, reviews, truth, log.cases.groups(), given)
+        truth = weigh(model, predicted.cases, reviews).probs.clip(max=1)
+    ids = np.asarray(log.cases.table.ids, object)
+    replay = Replay(model, terms, budget, ids, predicted, reviews, truth, log.cases.groups(), given)
     if reference == "others":
         replay, rows = _against_others(replay)
     replay = dataclasses.replace(replay, reviews=replay.reviews.at(terms.on_duty[replay.reviews.expert]))
@@ -158,5 +157,13 @@ def _against_others(replay: Replay) -> tuple[Replay, np.ndarray]:
     require(len(reviews), "--against_others needs cases that several reviewers have answered.")
     others = votes[reviews.case] - (reviews.answer[:, None] == np.arange(votes.shape[1]))
     leads = others == others.max(axis=1, keepdims=True)
-    copies = replay.at(reviews.case, reviews.replace(case=np.arange(len(reviews))))
-    return dataclasses.replace(copies, truth=leads / leads.sum(axis=1, keepdims=True)), reviews.case
+    rows = reviews.case
+    return dataclasses.replace(
+        replay,
+        ids=replay.ids[rows],
+        predicted=replay.predicted.at(rows),
+        reviews=reviews.replace(case=np.arange(len(rows))),
+        truth=leads / leads.sum(axis=1, keepdims=True),
+        groups=replay.groups[rows],
+        given=None if replay.given is None else replay.given[rows],
+    ), rows

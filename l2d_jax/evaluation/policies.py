@@ -1,113 +1,111 @@
-"""The whole queue under each way of running it: errors, costs, reviews, and promises of error."""
+"""The one table of the ways to run a queue. An entry here is replayed, scored, judged and reported."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from l2d_jax.evaluation.replay import Outcome, Replay
-from l2d_jax.report.intervals import bootstrap
-from l2d_jax.routing.promise import CONFIDENCE, error_bound, settings_passed
+from l2d_jax.routing.assignment import best_pairs
+from l2d_jax.routing.policy import Policy, least_risk
+from l2d_jax.routing.threshold import defer
+from l2d_jax.team.baselines import records
 from l2d_jax.team.queue import DECIDE_FEE
 
-OURS = ("route", "decide")
-_LEAST_FEE = 0.001
-_FEES_A_DECADE, _FINE_FEES_A_DECADE = 3, 10
+
+class Entry(NamedTuple):
+    """Attributes:
+    role: a command of ours, a simple rival, or a variant of `route` that shows where its gain comes from.
+    words: for tables and sentences.
+    run: gives the outcome under the queue's terms.
+    applies: whether it can run on this log and model.
+    fee: the one at which it chooses, unless the user gives one.
+    """
+
+    role: Literal["command", "rival", "variant"]
+    words: str
+    run: Callable[[Replay, Policy], Outcome]
+    applies: Callable[[Replay], bool] = lambda _: True
+    fee: float = 0.0
 
 
-def compare_policies(replay: Replay, fee: float | None, surcharge: float) -> dict[str, Any]:
-    """Without a `fee`, each command runs at its own default, and only the rota's costs count as paid."""
-    terms, history, nobody = replay.terms, replay.model.history, np.zeros(0, int)
-    paid, fees = terms.fees(fee or 0), terms.fees(fee or 0, surcharge)
-    constant = (np.bincount(history.labels, minlength=terms.classes) @ terms.cost_matrix).argmin()
-    outcomes = {} if replay.given is None else {"classifier_as_given": Outcome(replay.given, nobody)}
-    outcomes |= {
-        "constant": Outcome(np.full(len(replay), constant), nobody),
-        "model": Outcome(replay.predicted.prediction, nobody),
-        "threshold_best_reviewer": replay.threshold_best_reviewer(fees),
-        "route": replay.route(fees),
-    }
-    if replay.model.weighs_answers:
-        outcomes["decide"] = replay.decide(terms.fees(DECIDE_FEE if fee is None else fee, surcharge))
-    policies, totals = {}, {}
-    for name, (decision, asked) in outcomes.items():
-        used, cost = replay.reviews.at(asked), replay.cost(decision)
-        totals[name] = cost + np.bincount(used.case, paid[used.expert], len(replay))
-        columns = {"error": 1 - replay.is_right(decision), "cost": cost, "total": totals[name]}
-        policies[name] = bootstrap(columns, replay.groups) | {
-            "reviews": len(used) / len(replay),
-            "classes": _by_class(replay, decision),
-        }
+def _route(replay: Replay, policy: Policy) -> Outcome:
+    return replay.hand_over(policy, replay.handover.gain)
+
+
+def _model(replay: Replay, _: Policy) -> Outcome:
+    return replay.outcome(replay.predicted.prediction)
+
+
+def _as_given(replay: Replay, _: Policy) -> Outcome:
+    assert replay.given is not None
+    return replay.outcome(replay.given)
+
+
+def _constant(replay: Replay, _: Policy) -> Outcome:
+    counts = np.bincount(replay.model.history.labels, minlength=replay.terms.classes)
+    return replay.outcome(least_risk(counts[None], replay.terms.cost_matrix).decision.repeat(len(replay)))
+
+
+def _reviewers(replay: Replay, _: Policy) -> Outcome:
+    return replay.taking(replay.share)
+
+
+def _threshold(replay: Replay, _: Policy) -> Outcome:
+    """Doubtful cases go to one of their reviewers at random."""
+    doubt = np.where(replay.is_reviewed, replay.doubt, -np.inf)
+    is_deferred = defer(doubt, -replay.model.confidence_cut, replay.most_deferred / len(replay))
+    return replay.taking(replay.share * is_deferred[replay.reviews.case])
+
+
+def _threshold_best_reviewer(replay: Replay, policy: Policy) -> Outcome:
+    """Doubtful cases go to the available reviewer with the best record."""
+    case, costs = replay.reviews.case, replay.terms.cost_matrix
+    record = records(replay.model.history, len(policy.names), costs)[replay.reviews.expert]
+    probs = np.exp(replay.predicted.cases.log_probs, dtype=float)
+    if replay.terms.costs is not None or policy.fees.any():  # the cut of the fit was tuned for neither
+        return replay.hand_over(policy, least_risk(probs, costs).risk[case] - record)
+    confidence = probs.max(axis=1)[case]
+    gain = np.where(confidence <= replay.model.best_reviewer_cut, 1 - confidence + 1e-4 * (2 - record), 0)
+    return replay.hand_over(policy, gain)
+
+
+def _route_random_reviewer(replay: Replay, policy: Policy) -> Outcome:
+    """The mean over the draw of one reviewer a case, so each review takes its share of the budget."""
+    margin = replay.margins(policy)
+    best_first = np.argsort(-margin, kind="stable")
+    spent = np.empty(len(margin))
+    spent[best_first] = np.cumsum(replay.share[best_first])
+    return replay.taking(replay.share * (margin > 0) * (spent <= replay.most_deferred + 1e-6))
+
+
+def _best_reviewer(replay: Replay, policy: Policy) -> Outcome:
+    best = best_pairs(replay.reviews.case, replay.margins(policy))
+    return replay.taking(np.bincount(best, minlength=len(replay.reviews)))
+
+
+# Commands stand from the least work to the most. Of rivals that do equally well, the first is the best.
+POLICIES = {
+    "route": Entry("command", "route", _route),
+    "decide": Entry("command", "decide", Replay.decide, lambda log: log.model.weighs_answers, DECIDE_FEE),
+    "model": Entry("rival", "the model alone", _model),
+    "classifier_as_given": Entry(
+        "rival", "the classifier as given", _as_given, lambda log: log.given is not None
+    ),
+    "constant": Entry("rival", "always giving one class", _constant),
+    "reviewers": Entry("rival", "the reviewers alone", _reviewers),
+    "confidence_threshold": Entry("rival", "a threshold with a random reviewer", _threshold),
+    "threshold_best_reviewer": Entry(
+        "rival", "a threshold with the best past reviewer", _threshold_best_reviewer
+    ),
+    "team_random_reviewer": Entry("variant", "route with no choice of reviewer", _route_random_reviewer),
+    "best_reviewer": Entry("variant", "the best reviewer for every case", _best_reviewer),
+}
+
+
+def run_policies(replay: Replay, fee: float | None, surcharge: float) -> dict[str, Outcome]:
     return {
-        "cases": len(replay),
-        "has_costs": terms.costs is not None,
-        "has_rota": terms.rota is not None,
-        "has_fees": bool(paid.any()),
-        "fee": fee,
-        "surcharge": surcharge,
-        "policies": policies,
-        "best_rival": min(
-            (name for name in totals if name not in OURS), key=lambda name: totals[name].mean()
-        ),
-        "saving_over": {
-            ours: bootstrap(
-                {name: totals[name] - totals[ours] for name in totals if name != ours}, replay.groups
-            )
-            for ours in OURS
-            if ours in totals
-        },
-    }
-
-
-def cost_curves(replay: Replay, fee: float | None, is_fine: bool) -> dict[str, list[dict[str, Any]]]:
-    """For each command, from the most reviewing to none. The fees do not depend on the cases."""
-    terms, dearest = replay.terms, max(replay.terms.cost_matrix.max(), _LEAST_FEE)
-    step = 1 / (_FINE_FEES_A_DECADE if is_fine else _FEES_A_DECADE)
-    ladder = [
-        float(f"{value:.2g}")
-        for value in 10 ** np.arange(np.log10(_LEAST_FEE), np.log10(dearest) - 0.01, step)
-    ]
-
-    def point(run: Callable[[np.ndarray], Outcome], price: float, default: float) -> dict[str, Any]:
-        # A fee would change nothing for reviewers whom the rota prices.
-        flags = (
-            {"fee": default if fee is None else fee, "surcharge": price}
-            if terms.has_prices
-            else {"fee": price}
-        )
-        decision, asked = run(terms.fees(**flags))
-        errors = 1 - replay.is_right(decision)
-        return {
-            "setting": flags,
-            "reviews": len(asked) / len(replay),
-            "error": float(errors.mean()),
-            "error_bound": error_bound(errors, replay.groups),
-            "cost": float(replay.cost(decision).mean()),
-        }
-
-    curves = {"route": [point(replay.route, price, 0.0) for price in (0.0, *ladder, float(dearest))]}
-    if replay.model.weighs_answers:
-        curves["decide"] = [point(replay.decide, price, DECIDE_FEE) for price in (*ladder, float(dearest))]
-    return curves
-
-
-def promise(curves: dict[str, list[dict[str, Any]]], target: float, obstacle: str | None) -> dict[str, Any]:
-    """For each command, its point with the fewest reviews among those that keep the target, or None."""
-    found = {}
-    for command, points in curves.items():
-        passed = 0 if obstacle else settings_passed((point["error_bound"] for point in points), target)
-        found[command] = min(points[:passed][::-1], key=lambda point: point["reviews"], default=None)
-    return {"target_error": target, "confidence": CONFIDENCE, "obstacle": obstacle} | found
-
-
-def _by_class(replay: Replay, decision: np.ndarray) -> dict[str, dict[str, float | None]]:
-    names = replay.model.classes
-    right = np.bincount(decision, replay.is_right(decision), len(names))
-    counts = {"precision": np.bincount(decision, minlength=len(names)), "recall": replay.truth.sum(axis=0)}
-    return {
-        names[label]: {
-            score: float(right[label] / count[label]) if count[label] else None
-            for score, count in counts.items()
-        }
-        for label in np.argsort(names)
+        name: entry.run(replay, replay.policy(entry.fee if fee is None else fee, surcharge))
+        for name, entry in POLICIES.items()
+        if entry.applies(replay)
     }

@@ -1,4 +1,4 @@
-"""Runs `route` and `decide` over a log. Only a reviewer whose answer is known can be asked."""
+"""Runs the policy over a log, and scores what comes of it. Only those whose answer is known can be asked."""
 
 import dataclasses
 import functools
@@ -7,17 +7,20 @@ from typing import NamedTuple
 import numpy as np
 
 from l2d_jax.core.reviews import Reviews
-from l2d_jax.routing.assignment import assign
-from l2d_jax.routing.threshold import most_deferred
-from l2d_jax.team.baselines import records
-from l2d_jax.team.decisions import Standing
-from l2d_jax.team.model import Handover, Model, Predictions
+from l2d_jax.routing.policy import NOBODY, Handover, Policy, most_deferred
+from l2d_jax.team.decisions import decide_cases
+from l2d_jax.team.model import Model, Predictions
 from l2d_jax.team.queue import Terms
 
 
 class Outcome(NamedTuple):
-    decision: np.ndarray  # [case]
-    asked: np.ndarray  # the reviews that were used
+    """Of one way to run the queue. Where that draws reviewers at random, these are means over the draw."""
+
+    asked: np.ndarray  # [review], whether it was used
+    right: np.ndarray  # [case]
+    cost: np.ndarray  # [case], of its error
+    decided: np.ndarray  # [class], the count of decisions for it
+    found: np.ndarray  # [class], the count of the right ones
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,6 +34,7 @@ class Replay:
     model: Model
     terms: Terms
     budget: float
+    ids: np.ndarray
     predicted: Predictions
     reviews: Reviews
     truth: np.ndarray
@@ -40,75 +44,89 @@ class Replay:
     def __len__(self) -> int:
         return len(self.truth)
 
-    def only(self, kept: np.ndarray) -> "Replay":
-        return self.at(np.flatnonzero(kept), self.reviews.of_cases(kept))
+    @functools.cached_property
+    def is_reviewed(self) -> np.ndarray:
+        return self.reviews.covers(len(self))
 
-    def at(self, rows: np.ndarray, reviews: Reviews) -> "Replay":
-        cases, prediction, p_model = self.predicted
-        return dataclasses.replace(
-            self,
-            predicted=Predictions(cases.at(rows), prediction[rows], p_model[rows]),
-            reviews=reviews,
-            truth=self.truth[rows],
-            groups=self.groups[rows],
-            given=None if self.given is None else self.given[rows],
-        )
+    @functools.cached_property
+    def share(self) -> np.ndarray:
+        """[review], its chance if one of its case's reviews is drawn."""
+        return 1 / np.bincount(self.reviews.case)[self.reviews.case]
 
-    def is_right(self, decision: np.ndarray) -> np.ndarray:
-        return self.truth[np.arange(len(self)), decision].astype(float)
-
-    def cost(self, decision: np.ndarray) -> np.ndarray:
-        if self.terms.costs is None:
-            return 1 - self.is_right(decision)
-        return np.einsum("nk,nk->n", self.truth, self.terms.costs.T[decision])
+    @functools.cached_property
+    def correct(self) -> np.ndarray:
+        """[review]."""
+        return self.truth[self.reviews.case, self.reviews.answer].astype(float)
 
     @functools.cached_property
     def handover(self) -> Handover:
+        """[review]."""
         return self.model.handover(self.predicted, self.reviews.case, self.reviews.expert, self.terms.costs)
 
-    @functools.cached_property
-    def confidence(self) -> np.ndarray:
-        return np.exp(self.predicted.cases.log_probs.max(axis=1), dtype=float)
+    @property
+    def doubt(self) -> np.ndarray:
+        """[case], the negative of the confidence, which under costs is not that of the prediction."""
+        if self.terms.costs is None:
+            return -self.predicted.p_model
+        return -np.exp(self.predicted.cases.log_probs.max(axis=1), dtype=float)
 
-    def route(self, fees: np.ndarray) -> Outcome:
-        return self._handed_over(self.handover.gain - fees[self.reviews.expert])
+    @property
+    def most_deferred(self) -> int:
+        """The cases that the budget and all capacities together allow."""
+        most, capacity = most_deferred(self.budget, len(self)), self.terms.capacity
+        return most if capacity is None else min(most, int(capacity.sum()))
 
-    def threshold_best_reviewer(self, fees: np.ndarray) -> Outcome:
-        """Doubtful cases go to the available reviewer with the best record."""
-        case, expert, model = self.reviews.case, self.reviews.expert, self.model
-        record = records(model.history, len(fees), self.terms.cost_matrix)[expert]
-        if self.terms.costs is not None or fees.any():  # the cut of the fit was tuned for neither
-            risks = np.exp(self.predicted.cases.log_probs) @ self.terms.cost_matrix
-            return self._handed_over(risks.min(axis=1)[case] - record - fees[expert])
-        cut = model.best_reviewer_cut
-        doubt = 1 - self.confidence[case] + 1e-4 * (2 - record)
-        return self._handed_over(np.where(self.confidence[case] <= cut, doubt, 0))
+    def policy(self, fee: float, surcharge: float = 0.0) -> Policy:
+        policy = self.terms.policy(self.ids, fee, surcharge)
+        return policy._replace(available=(self.reviews.case, self.reviews.expert), budget=self.budget)
 
-    def decide(self, fees: np.ndarray) -> Outcome:
+    def margins(self, policy: Policy) -> np.ndarray:
+        """[review]."""
+        return self.handover.gain - policy.fees[self.reviews.expert]
+
+    def per_case(self, values: np.ndarray) -> np.ndarray:
+        """The sum over each case's reviews."""
+        return np.bincount(self.reviews.case, values, len(self))
+
+    def hand_over(self, policy: Policy, gain: np.ndarray) -> Outcome:
+        """By the `gain` of each review."""
+        choice = policy.hand_over(lambda *_: Handover(gain))  # all reviews are candidates, in their order
+        return self.taking(choice.expert[self.reviews.case] == self.reviews.expert)
+
+    def decide(self, policy: Policy) -> Outcome:
         """Round after round until nobody is asked. Capacities and the budget are for all rounds together."""
-        log, capacity, most = self.reviews, self.terms.capacity, most_deferred(self.budget, len(self))
-        decision, is_shown = np.zeros(len(self), int), np.zeros(len(log), bool)
+        decision, is_asked = np.zeros(len(self), int), np.zeros(len(self.reviews), bool)
         is_open = np.ones(len(self), bool)
         while is_open.any():
-            rows, reviews = np.flatnonzero(is_open[log.case]), log.of_cases(is_open)
-            cases = self.predicted.cases.at(is_open)
-            standing = Standing.of(self.model, cases, reviews.at(is_shown[rows]), self.terms.cost_matrix)
-            decision[is_open] = standing.decision
-            on_duty = self.terms.on_duty if capacity is None else capacity > 0
-            questions = standing.questions(
-                fees, on_duty, (reviews.case, reviews.expert), capacity is not None
-            )
-            asked = questions.at(assign(*questions, most, capacity))
-            pairs = reviews.case.astype(int) * len(fees) + reviews.expert
-            answered = rows[np.searchsorted(pairs, asked.case.astype(int) * len(fees) + asked.expert)]
-            is_shown[answered], is_open = True, log.at(answered).covers(len(self))
-            if capacity is not None:
-                capacity = capacity - np.bincount(asked.expert, minlength=len(capacity))
-        return Outcome(decision, np.flatnonzero(is_shown))
+            rows, reviews = np.flatnonzero(is_open[self.reviews.case]), self.reviews.of_cases(is_open)
+            policy = policy._replace(ids=self.ids[is_open], available=(reviews.case, reviews.expert))
+            cases, answers = self.predicted.cases.at(is_open), reviews.at(is_asked[rows])
+            decisions, choice = decide_cases(self.model, policy, cases, answers, self.terms.cost_matrix)
+            decision[is_open] = decisions.decision
+            is_asked[rows] |= choice.expert[reviews.case] == reviews.expert
+            is_open[is_open.copy()] = is_sent = choice.expert != NOBODY
+            policy = policy._replace(budget=1.0)  # the cases that go on are in the budget already
+            if policy.capacity is not None:
+                left = policy.capacity - np.bincount(choice.expert[is_sent], minlength=len(policy.names))
+                policy = policy._replace(capacity=left, on_duty=left > 0)
+        return self.outcome(decision)._replace(asked=is_asked)
 
-    def _handed_over(self, priority: np.ndarray) -> Outcome:
-        reviews, most = self.reviews, most_deferred(self.budget, len(self))
-        deferred = assign(reviews.case, reviews.expert, priority, most, self.terms.capacity)
-        decision = self.predicted.prediction.copy()
-        decision[reviews.case[deferred]] = reviews.answer[deferred]
-        return Outcome(decision, deferred)
+    def taking(self, chance: np.ndarray) -> Outcome:
+        """Each review's answer is the decision with this chance, and otherwise the model's prediction is."""
+        return self.outcome(self.predicted.prediction, chance)
+
+    def outcome(self, decision: np.ndarray, taken: np.ndarray | None = None) -> Outcome:
+        """Of these decisions, except where reviews are `taken` in their place."""
+        taken = np.zeros(len(self.reviews)) if taken is None else taken
+        kept = (1 - self.per_case(taken)).round(9)  # thirds must add up to one
+        chance, decision = np.append(kept, taken), np.append(decision, self.reviews.answer)
+        case = np.append(np.arange(len(self)), self.reviews.case)
+        right = chance * self.truth[case, decision]
+        cost = chance - right if self.terms.costs is None else chance * self._costs[case, decision]
+        by_class = (np.bincount(decision, values, self.terms.classes) for values in (chance, right))
+        return Outcome(taken, np.bincount(case, right), np.bincount(case, cost), *by_class)
+
+    @functools.cached_property
+    def _costs(self) -> np.ndarray:
+        """[case, decision]."""
+        return self.truth @ self.terms.cost_matrix

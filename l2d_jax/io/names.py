@@ -1,5 +1,6 @@
 """Ids and class names are text. An exact match comes first, and then one that ignores case and spacing."""
 
+import functools
 import re
 import unicodedata
 from collections.abc import Callable, Sequence
@@ -27,19 +28,31 @@ def class_key(name: str) -> str:
     return re.sub(r"^(-?\d+)[.,]0+$", r"\1", fold(name))
 
 
+class Names:
+    """Finds a name among known ones: as it is spelt, or else by its key if only one of them has that key."""
+
+    def __init__(self, known: Sequence[str], key: Key = fold) -> None:
+        self.known, self._key = known, key
+        self._by_spelling = dict(zip(known, range(len(known)), strict=True))
+
+    @functools.cached_property
+    def _by_key(self) -> dict[str, int]:
+        places: dict[str, int] = {}
+        for place, key in enumerate(map(self._key, self.known)):
+            places[key] = -1 if key in places else place
+        return places
+
+    def find(self, name: str) -> int:
+        """Its position, or -1."""
+        place = self._by_spelling.get(name)
+        return self._by_key.get(self._key(name), -1) if place is None else place
+
+
 def match(values: Sequence[str] | pd.Series, known: Sequence[str] | pd.Index, key: Key = fold) -> np.ndarray:
     """Each value's position among the known names, or -1."""
     codes, spellings = pd.factorize(pd.Series(values, dtype="str"))
-    known = pd.Index(known, dtype="str")
-    if known.empty or spellings.empty:
-        return np.full(len(codes), -1, np.int32)
-    found = known.get_indexer(spellings)
-    if (found < 0).any():
-        unambiguous_keys = pd.Series(map(key, known), dtype="str").drop_duplicates(keep=False)
-        unmatched_keys = [key(spelling) for spelling in spellings[found < 0]]
-        among_keys = pd.Index(unambiguous_keys).get_indexer(unmatched_keys)
-        found[found < 0] = np.append(unambiguous_keys.index, -1)[among_keys]  # where -1 stays -1
-    return found.astype(np.int32)[codes]
+    names = Names(pd.Index(known, dtype="str").tolist(), key)
+    return np.array([*map(names.find, spellings.tolist()), -1], np.int32)[codes]  # the last for a gap
 
 
 def distinct(values: Sequence[str] | pd.Series, key: Key = fold) -> list[str]:

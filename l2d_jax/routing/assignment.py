@@ -1,5 +1,7 @@
 """From the margins of pairs of a case and a reviewer, sorted by case, to the pairs that are deferred."""
 
+from collections.abc import Callable
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -7,28 +9,40 @@ from l2d_jax.randomness import generator
 
 _UNITS = 10**7  # the solver takes whole numbers, so margins count in these parts of one error
 
+Lots = Callable[[np.ndarray], np.ndarray]  # a random number for each of these pairs
 
-def best_pairs(case: np.ndarray, margin: np.ndarray) -> np.ndarray:
-    """For each case that has pairs, the one with the largest margin. Ties are spread at random."""
-    starts = np.flatnonzero(np.diff(case, prepend=-1))
-    sizes = np.diff(starts, append=len(case))
-    best_of_case = np.repeat(np.maximum.reduceat(margin, starts), sizes)
-    candidates = generator("ties").permutation(np.flatnonzero(margin == best_of_case))
-    _, first_of_case = np.unique(case[candidates], return_index=True)
-    return candidates[first_of_case]
+
+def _at_random(rows: np.ndarray) -> np.ndarray:
+    return generator("ties").random(len(rows))
+
+
+def best_pairs(case: np.ndarray, margin: np.ndarray, lots: Lots = _at_random) -> np.ndarray:
+    """For each case that has pairs, the one with the largest margin. Of equals, the lowest lot wins."""
+    largest = np.full(case.max(initial=0) + 1, -np.inf)
+    np.maximum.at(largest, case, margin.astype(float, copy=False))
+    [best] = (margin == largest[case]).nonzero()
+    is_first = np.ones(len(best), bool)
+    is_first[1:] = case[best[1:]] != case[best[:-1]]
+    return best if is_first.all() else best[np.lexsort([lots(best), case[best]])][is_first]
 
 
 def assign(
-    case: np.ndarray, expert: np.ndarray, margin: np.ndarray, most: int, capacity: np.ndarray | None = None
+    case: np.ndarray,
+    expert: np.ndarray,
+    margin: np.ndarray,
+    most: int,
+    capacity: np.ndarray | None = None,
+    lots: Lots = _at_random,
 ) -> np.ndarray:
-    """The pairs with the largest total margin: one a case, `most` in all, and `capacity` a reviewer."""
-    useful = np.flatnonzero(margin > 0)
-    best = useful[best_pairs(case[useful], margin[useful])]
-    best = best[np.argsort(-margin[best], kind="stable")[:most]]
+    """The pairs with the largest total margin: one a case, `most` in all, and `capacity` a reviewer.
+
+    All margins are above 0.
+    """
+    best = best_pairs(case, margin, lots)
+    best = best[(-margin[best]).argsort(kind="stable")[:most]]
     if capacity is None or (np.bincount(expert[best], minlength=len(capacity)) <= capacity).all():
-        return np.sort(best)
-    chosen = _min_cost_flow(case[useful], expert[useful], margin[useful], len(best), capacity)
-    return useful[chosen]
+        return best
+    return _min_cost_flow(case, expert, margin, len(best), capacity)
 
 
 def _min_cost_flow(

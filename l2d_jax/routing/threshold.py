@@ -6,6 +6,7 @@ from typing import Literal
 import numpy as np
 
 from l2d_jax.core.scores import fit_threshold
+from l2d_jax.routing.policy import NOBODY, Handover, Policy
 from l2d_jax.settings import static
 
 
@@ -29,13 +30,10 @@ class Routing:
         return float(fit_threshold(scores, gains))
 
 
-def most_deferred(budget: float, cases: int) -> int:
-    return int(budget * cases + 1e-9)
-
-
 def defer(scores: np.ndarray, threshold: float, budget: float = 1.0) -> np.ndarray:
     """Whether each case is deferred: the highest scores that reach the threshold, up to the budget."""
-    highest_first = np.argsort(-scores, kind="stable")
-    within_budget = np.zeros(len(scores), bool)
-    within_budget[highest_first[: most_deferred(budget, len(scores))]] = True
-    return within_budget & (scores.astype(float) >= threshold) & (scores > -np.inf)
+    # Ranks stand for the gains, since scores are on any scale and the threshold may be infinite.
+    rank = 1 + np.unique(scores, return_inverse=True)[1]
+    gain = np.where((scores.astype(float) >= threshold) & (scores > -np.inf), rank, 0)
+    one_expert = Policy(np.arange(len(scores)), np.arange(1), np.zeros(1), np.ones(1, bool), budget=budget)
+    return one_expert.hand_over(lambda case, _: Handover(gain[case])).expert != NOBODY

@@ -2,9 +2,10 @@
 
 import collections
 import dataclasses
+import functools
 import os
 import threading
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Literal
 
 import numpy as np
@@ -14,15 +15,17 @@ from l2d_jax.core.reviews import Reviews
 from l2d_jax.errors import L2DError, require
 from l2d_jax.files import local_path, write_text
 from l2d_jax.io.layout import Layout
+from l2d_jax.io.names import Names, fold
 from l2d_jax.io.sheets import Source
+from l2d_jax.io.staffing import Directory
 from l2d_jax.notices import some, warn
-from l2d_jax.routing.audit import Audit
+from l2d_jax.routing.policy import NOBODY, Policy, require_shares
 from l2d_jax.routing.running_budget import RunningBudget
-from l2d_jax.team.decisions import Standing
+from l2d_jax.team.decisions import decide_cases
 from l2d_jax.team.model import Model, Predictions
-from l2d_jax.team.queue import DECIDE_FEE, Terms, require_budget
-from l2d_jax.team.routes import NO_HISTORY
-from l2d_jax.team.single_case import CaseReader, Names
+from l2d_jax.team.queue import DECIDE_FEE, Terms
+from l2d_jax.team.rows import Columns, as_row, decision_columns, route_columns
+from l2d_jax.team.single_case import CaseReader
 from l2d_jax.team.storage.folder import as_model
 
 
@@ -33,21 +36,6 @@ class _Saved(pydantic.BaseModel):
     deferred: pydantic.NonNegativeInt
     loads: dict[str, pydantic.NonNegativeInt]
     recent_margins: list[pydantic.FiniteFloat]
-
-
-@dataclasses.dataclass(frozen=True)
-class _Shift:
-    """What is fixed from one rota to the next. A reviewer without a number is the last one: a stranger."""
-
-    terms: Terms
-    names: Names
-    route_fees: np.ndarray
-    decide_fees: np.ndarray
-    room: np.ndarray  # which alone changes, under the lock
-
-    def has_room(self, number: int | None) -> bool:
-        """A stranger is on duty only where there is no rota."""
-        return self.terms.rota is None if number is None else bool(self.room[number] > 0)
 
 
 class Dispatcher:
@@ -76,10 +64,10 @@ class Dispatcher:
         resume: str | os.PathLike[str] | None = None,
         layout: Layout = Layout(),
     ) -> None:
-        require_budget(budget)
-        Audit.require_share(audit, budget)
+        require_shares(budget, audit)
         self._model, self._layout = as_model(model), layout
-        self._fee, self._surcharge, self._audit = fee, surcharge, audit
+        self._fees = (0.0, DECIDE_FEE) if fee is None else (fee, fee)  # to route, and to decide
+        self._surcharge, self._audit = surcharge, audit
         self._reader = CaseReader(self._model, images, layout)
         self._lock, self._saving = threading.Lock(), threading.Lock()
         self._budget = RunningBudget(budget, audit)
@@ -103,19 +91,18 @@ class Dispatcher:
           probabilities: by class, or a list in the order of the fit's columns.
           features: by name, or a list.
           columns: the case's cells that the model reads: covariates, its text, or its image's name.
-          case: its id, which is returned, and from which the audit is drawn.
+          case: its id, which is returned, and from which the audit and any tie are drawn.
           answers: the class that each reviewer has given so far. `{}` asks whom to ask first.
           available: the only reviewers who may get it.
         """
-        shift = self._shift
-        predicted = self._model.predict_arrays(
-            self._reader(probabilities, features, columns, case), shift.terms.costs
-        )
-        names, expert = self._candidates(shift, available)
-        row = {"case": None if case is None else str(case)}
-        if answers is None:
-            return row | self._route(shift, predicted, names, expert, row["case"])
-        return row | self._decide(shift, predicted, names, expert, answers)
+        inputs = self._reader(probabilities, features, columns, case)
+        predicted = self._model.predict_arrays(inputs, self._terms.costs)
+        with self._lock:  # so that no other thread takes the room that this call counts on
+            if answers is None:
+                found = self._route(predicted, case, available)
+            else:
+                found = self._decide(predicted, case, available, answers)
+        return as_row(found) | {"case": None if case is None else str(case)}
 
     @property
     def counts(self) -> dict[str, Any]:
@@ -129,7 +116,7 @@ class Dispatcher:
 
     def new_shift(self, rota: Source | None = None) -> None:
         """Renews the capacities, from this rota or else the last one. The budget runs on."""
-        terms = self._shift.terms
+        terms = self._terms
         self._begin(terms if rota is None else Terms.with_rota(self._model, rota, terms.costs, self._layout))
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -147,13 +134,10 @@ class Dispatcher:
             write_text(local_path(path), saved.model_dump_json() + "\n")
 
     def _begin(self, terms: Terms) -> None:
-        route_fees, decide_fees = self._fees(terms, 0.0), self._fees(terms, DECIDE_FEE)
-        capacity = np.full(len(terms.on_duty), np.inf) if terms.capacity is None else terms.capacity
+        policies = {fee: terms.policy([], fee, self._surcharge) for fee in self._fees}
         with self._lock:
-            self._shift = _Shift(
-                terms, Names(terms.directory.names), route_fees, decide_fees, capacity.astype(float)
-            )
-            self._loads: collections.Counter[str] = collections.Counter()
+            self._terms, self._policies, self._names = terms, policies, Names(terms.directory.names)
+            self._room, self._loads = terms.capacity, collections.Counter[str]()
 
     def _resume(self, path: str | os.PathLike[str]) -> None:
         file = local_path(path)
@@ -168,122 +152,71 @@ class Dispatcher:
             self._budget.resume(saved.cases, saved.deferred, saved.recent_margins)
         else:  # or a lower budget would defer nothing until it had made up for the past
             warn(f"{file} was saved under the budget {saved.budget:g}, so the count of cases begins anew.")
-        self._loads.update(saved.loads)
         for name, load in saved.loads.items():
-            if (expert := self._shift.names.find(name)) is not None:
-                self._shift.room[expert] -= load
+            self._book(name, load)
 
-    def _candidates(self, shift: _Shift, available: Iterable[Any] | None) -> tuple[list[str], np.ndarray]:
-        """Those who have room now. Another thread may yet take it."""
-        known = shift.terms.directory.names
-        if available is None:
-            expert = np.flatnonzero(shift.room > 0)
-            return [known[number] for number in expert], expert
-        found = {}
-        is_several = isinstance(available, Iterable) and not isinstance(available, str)
-        for given in available if is_several else [available]:
-            name = str(given)
-            require(given is not None and name.strip(), "A reviewer in available has no name.")
-            number = shift.names.find(name)
-            if not shift.has_room(number):
-                continue
-            if number is None:
-                found[name] = len(known)
-            else:
-                found[known[number]] = number
-        return list(found), np.array(list(found.values()), int)
-
-    def _fees(self, terms: Terms, default: float) -> np.ndarray:
-        fee = default if self._fee is None else self._fee
-        return np.append(terms.fees(fee, self._surcharge), fee + self._surcharge)
-
-    def _route(
-        self, shift: _Shift, predicted: Predictions, names: list[str], expert: np.ndarray, case: str | None
-    ) -> dict[str, Any]:
-        only_case = np.zeros(len(expert), int)
-        p_expert, gain = self._model.handover(predicted, only_case, expert, shift.terms.costs)
-        priority = margin = gain - shift.route_fees[expert]
-        is_audited = False
-        if self._audit:
-            drawn_from = str(self._budget.cases) if case is None else case
-            sample = Audit.draw(
-                self._audit, [drawn_from], np.array(names, object), shift.terms.cost_matrix.max()
-            )
-            priority, is_audited = (
-                sample.priority(only_case, np.arange(len(names)), margin),
-                bool(sample.is_drawn[0]),
-            )
-        chosen = self._take(names, priority, True, is_audited)
-        shown = chosen if chosen is not None or not names else int(margin.argmax())
-        row = {
-            "expert": None if chosen is None else names[chosen],
-            "prediction": self._model.classes[predicted.prediction[0]],
-            "p_model": float(predicted.p_model[0]),
-            "p_expert": None if shown is None else float(p_expert[shown]),
-            "margin": None if shown is None else float(margin[shown]),
-        }
-        if self._audit:
-            row["audit"] = is_audited and chosen is not None
-        if shown is not None and self._model.numbered(expert[[shown]])[0] == len(self._model.experts):
-            row["note"] = NO_HISTORY
-        return row
+    def _route(self, predicted: Predictions, case: object, available: Iterable[Any] | None) -> Columns:
+        policy, _ = self._policy(self._fees[0], case, available)
+        policy = policy._replace(running=self._budget, audit=self._audit)
+        choice = policy.hand_over(functools.partial(self._model.handover, predicted, costs=self._terms.costs))
+        if choice.expert[0] != NOBODY:
+            self._book(policy.names[choice.expert[0]])
+        return route_columns(self._model, policy, predicted, choice)
 
     def _decide(
         self,
-        shift: _Shift,
         predicted: Predictions,
-        names: list[str],
-        expert: np.ndarray,
+        case: object,
+        available: Iterable[Any] | None,
         answers: Mapping[Any, Any],
-    ) -> dict[str, Any]:
+    ) -> Columns:
         require(isinstance(answers, Mapping), "Give answers as {reviewer: class}.")
-        stranger, answered = len(shift.names), Names(list(map(str, answers)))
-        numbers = [shift.names.find(name) for name in answers]
-        known = [number for number in numbers if number is not None]
-        require(len(set(known)) == len(known), f"The answers name a reviewer twice: {some(answers, 8)}.")
-        reviews = Reviews(
-            np.zeros(len(answers), int),
-            np.array([stranger if number is None else number for number in numbers], int),
-            np.array([self._reader.class_number(answer) for answer in answers.values()], int),
+        policy, expert = self._policy(self._fees[1], case, available, answers)
+        require(len(set(expert)) == len(expert), f"The answers name a reviewer twice: {some(answers, 8)}.")
+        given = np.array([self._reader.class_number(answer) for answer in answers.values()], int)
+        reviews = Reviews(np.zeros_like(expert), expert, given)
+        if not answers:  # a case that has some is in the budget already
+            policy = policy._replace(running=self._budget)
+        decisions, choice = decide_cases(
+            self._model, policy, predicted.cases, reviews, self._terms.cost_matrix
         )
-        standing = Standing.of(self._model, predicted.cases, reviews, shift.terms.cost_matrix)
-        is_free = [
-            answered.find(name) is None if number == stranger else number not in known
-            for name, number in zip(names, expert.tolist(), strict=True)
-        ]
-        margin, free = np.zeros(len(names)), np.flatnonzero(is_free)
-        margin[free] = standing.margins(0 * free, expert[free], shift.decide_fees[expert[free]])
-        chosen = self._take(names, margin, not answers)
-        row = {
-            "decision": self._model.classes[standing.decision[0]],
-            "p_decision": float(standing.p_decision[0]),
-            "risk": float(standing.risk[0]),
-            "answers": len(answers),
-            "expert": None if chosen is None else names[chosen],
-            "margin": None if chosen is None else float(margin[chosen]),
-        }
-        is_new = self._model.numbered(reviews.expert) == len(self._model.experts)
-        if is_new.any():
-            names = [name for name, new in zip(answered.names, is_new, strict=True) if new]
-            row["note"] = f"no history for {some(names)}: the population's prior weighs their answers"
-        return row
+        if choice.expert[0] != NOBODY:
+            self._book(policy.names[choice.expert[0]])
+        found = decision_columns(self._model, policy, reviews, decisions, choice)
+        if new := policy.names[expert[self._model.without_history(len(policy.names))[expert]]].tolist():
+            # A service would not see the warning that `decide` gives.
+            remark = f"no history for {some(new)}: the population's prior weighs their answers"
+            found["note"] = np.array(["; ".join([*found.get("note", ()), remark])], object)
+        return found
 
-    def _take(
-        self, names: list[str], priority: np.ndarray, is_new: bool, is_audited: bool = False
-    ) -> int | None:
-        """Books the best candidate who still has room. A case that has answers is in the budget already."""
-        with self._lock:
-            loads = np.array([self._loads[name] for name in names])  # of equals, the least busy comes first
-            useful = np.lexsort([loads, -priority])[: (priority > 0).sum()].tolist()
-            numbers = ((place, self._shift.names.find(names[place])) for place in useful)
-            with_room = ((place, number) for place, number in numbers if self._shift.has_room(number))
-            chosen, number = next(with_room, (None, None))
-            if is_new and not self._budget.admits(
-                0.0 if chosen is None else float(priority[chosen]), is_audited
-            ):
-                return None
-            if chosen is not None:
-                self._loads[names[chosen]] += 1
-            if number is not None:
-                self._shift.room[number] -= 1
-            return chosen
+    def _policy(
+        self, fee: float, case: object, available: Iterable[Any] | None, answered: Iterable[Any] = ()
+    ) -> tuple[Policy, np.ndarray]:
+        """For one case, with the room that is left. Also the numbers of those who have answered."""
+        known, strangers = self._names.known, {}
+
+        def numbers(reviewers: Iterable[Any]) -> Iterator[int]:
+            for reviewer in reviewers:
+                name = str(reviewer)
+                require(reviewer is not None and name.strip(), "A reviewer in this call has no name.")
+                if (number := self._names.find(name)) < 0:
+                    number, _ = strangers.setdefault(fold(name), (len(known) + len(strangers), name))
+                yield number
+
+        pairs, expert = None, np.fromiter(numbers(answered), int)
+        if available is not None:
+            is_several = isinstance(available, Iterable) and not isinstance(available, str)
+            free = np.array(sorted(set(numbers(available if is_several else [available]))), int)
+            pairs = np.zeros_like(free), free
+        policy, room = self._policies[fee], self._room
+        if strangers:  # who are numbered for this call alone, so that memory stays flat
+            directory = Directory([*known, *(name for _, name in strangers.values())])
+            policy = dataclasses.replace(self._terms, directory=directory).policy([], fee, self._surcharge)
+            room = None if room is None else np.pad(room, (0, len(strangers)))
+        ids = np.array([str(self._budget.cases if case is None else case)], object)
+        return policy._replace(ids=ids, capacity=room, available=pairs), expert
+
+    def _book(self, name: str, cases: int = 1) -> None:
+        self._loads[name] += cases
+        if self._room is not None and (expert := self._names.find(name)) >= 0:
+            self._room[expert] = max(self._room[expert] - cases, 0)

@@ -19,6 +19,7 @@ from l2d_jax.errors import L2DError
 from l2d_jax.io.case_table import CaseTable
 from l2d_jax.io.inputs import Inputs, InputSources
 from l2d_jax.io.layout import as_names
+from l2d_jax.routing.policy import Handover, least_risk
 from l2d_jax.team.preprocessor import Preprocessor
 
 
@@ -56,13 +57,10 @@ class Predictions(NamedTuple):
     cases: Cases
     prediction: np.ndarray
     p_model: np.ndarray
+    risk: np.ndarray  # the expected cost of the prediction
 
-
-class Handover(NamedTuple):
-    """For each pair of a case and a reviewer."""
-
-    p_expert: np.ndarray
-    gain: np.ndarray  # the expected fall in cost, before any fee
+    def at(self, rows: np.ndarray) -> "Predictions":
+        return Predictions(self.cases.at(rows), self.prediction[rows], self.p_model[rows], self.risk[rows])
 
 
 @dataclasses.dataclass(frozen=True, repr=False, eq=False)
@@ -135,9 +133,12 @@ class Model:
     def predict_arrays(self, inputs: InputArrays, costs: np.ndarray | None = None) -> Predictions:
         """With `costs` [label, decision], the prediction is the class with the least expected cost."""
         cases = self.classifier(inputs)
-        prediction = self.router.predict(cases) if costs is None else _risks(cases, costs).argmin(axis=1)
+        if costs is not None:
+            prediction, p_model, risk, _ = least_risk(np.exp(cases.log_probs, dtype=float), costs)
+            return Predictions(cases, prediction, p_model, risk)
+        prediction = self.router.predict(cases)
         p_model = np.exp(cases.log_probs[np.arange(len(prediction)), prediction], dtype=float)
-        return Predictions(cases, prediction, p_model)
+        return Predictions(cases, prediction, p_model, 1 - p_model)
 
     def handover(
         self, predicted: Predictions, case: np.ndarray, expert: np.ndarray, costs: np.ndarray | None = None
@@ -148,10 +149,6 @@ class Model:
         cases, expert = predicted.cases, self.numbered(expert)
         if costs is None:
             gain = self.router.margins(cases, case, expert).scores
-            return Handover(predicted.p_model[case] + gain, gain)
+            return Handover(gain, predicted.p_model[case] + gain)
         p_expert, cost = self.weighing("--costs").handover(cases, case, expert, costs)
-        return Handover(p_expert.astype(float), _risks(cases, costs).min(axis=1)[case] - cost)
-
-
-def _risks(cases: Cases, costs: np.ndarray) -> np.ndarray:
-    return np.exp(cases.log_probs, dtype=float) @ costs
+        return Handover(predicted.risk[case] - cost, p_expert)

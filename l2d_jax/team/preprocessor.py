@@ -71,10 +71,7 @@ class Preprocessor:
             ("text_column", self.text, inputs.text_column),
             ("feature_columns", self.case_columns, inputs.feature_columns),
         ):
-            require(given or not fitted, f"The model was fitted with --{flag}, and needs them here too.")
-            require(
-                fitted or not given, f"The model was fitted without --{flag}. Leave them out, or fit again."
-            )
+            require_as_fitted(f"--{flag}", fitted, given)
         ids, probabilities, features = cases.table.ids, None, None
         if inputs.probabilities:
             probabilities = inputs.probabilities.in_order(self.classes, "classes", class_key).rows(ids)
@@ -110,3 +107,9 @@ class Preprocessor:
         return InputArrays(
             probabilities, features, np.hstack(covariates, dtype=np.float32) if covariates else None
         )
+
+
+def require_as_fitted(name: str, fitted: object, given: object) -> None:
+    """An input is given if, and only if, the fit had it."""
+    require(given or not fitted, f"The model was fitted with {name}, and needs them here too.")
+    require(fitted or not given, f"The model was fitted without {name}. Leave them out, or fit again.")

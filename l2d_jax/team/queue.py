@@ -3,24 +3,23 @@
 import dataclasses
 import functools
 import math
-from collections.abc import Iterator
+from collections.abc import Sequence
 
 import numpy as np
+import pandas as pd
 
 from l2d_jax.errors import require
 from l2d_jax.io.case_table import CaseTable, read_cases
 from l2d_jax.io.costs import equal_costs, read_costs
 from l2d_jax.io.inputs import Inputs, InputSources
 from l2d_jax.io.layout import Layout
-from l2d_jax.io.limits import within_limit
 from l2d_jax.io.sheets import Source
 from l2d_jax.io.staffing import Directory, Rota, read_rota
 from l2d_jax.notices import some, warn
+from l2d_jax.routing.policy import Policy
 from l2d_jax.team.model import Model
 
 DECIDE_FEE = 0.02  # by default. At 0, nearly every case would go round all reviewers
-_PAIRS_AT_ONCE = 5_000_000
-Pairs = tuple[np.ndarray, np.ndarray]  # cases and reviewers, sorted by case
 
 
 @dataclasses.dataclass(frozen=True)
@@ -84,6 +83,17 @@ class Terms:
             fees[self.rota.expert] = np.nan_to_num(self.rota.cost, nan=fee)
         return fees + surcharge
 
+    def policy(self, ids: Sequence[str] | pd.Series, fee: float, surcharge: float) -> Policy:
+        """For these cases and the reviewers named so far, with no budget and no audit."""
+        return Policy(
+            np.asarray(ids, object),
+            np.array(self.directory.names, object),
+            self.fees(fee, surcharge),
+            self.on_duty,
+            self.capacity,
+            dearest_error=self.cost_matrix.max(),
+        )
+
 
 def read_queue(
     model: Model, cases: Source | None, sources: InputSources, layout: Layout
@@ -97,29 +107,6 @@ def read_queue(
     inputs = sources.read(layout, model.classes)
     table = read_cases(inputs.case_table(), layout)
     return table, inputs.joined(table.table.ids)
-
-
-def require_budget(budget: float) -> None:
-    require(0 <= budget <= 1, f"--budget is a share of the cases from 0 to 1, such as 0.2, not {budget}.")
-
-
-def candidates(
-    is_open: np.ndarray, on_duty: np.ndarray, allowed: Pairs | None, has_rota: bool
-) -> Iterator[Pairs]:
-    """The pairs of an open case and a reviewer on duty, a part at a time."""
-    rows, experts = np.flatnonzero(is_open), np.flatnonzero(on_duty)
-    if allowed:
-        is_kept = is_open[allowed[0]] & on_duty[allowed[1]]
-        allowed = allowed[0][is_kept], allowed[1][is_kept]
-    count = len(allowed[0]) if allowed else len(rows) * len(experts)
-    if has_rota:
-        what = "pairs of a case and a reviewer under a rota"
-        within_limit(count, what, "This routing", "Give --available, or split it.")
-    if allowed:
-        yield allowed
-        return
-    for part in np.array_split(rows, 1 + count // _PAIRS_AT_ONCE):
-        yield np.repeat(part, len(experts)), np.tile(experts, len(part))
 
 
 def warn_of_newcomers(model: Model, terms: Terms, experts: np.ndarray, remark: str = "") -> None:

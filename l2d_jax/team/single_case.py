@@ -1,7 +1,7 @@
 """One case's input as a service has it, in dicts and lists. A table reader would be far too slow."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -12,28 +12,11 @@ from l2d_jax.errors import L2DError, require
 from l2d_jax.io.case_table import read_cases
 from l2d_jax.io.inputs import InputSources
 from l2d_jax.io.layout import Layout
-from l2d_jax.io.names import Key, class_key, fold
+from l2d_jax.io.names import Names, class_key
 from l2d_jax.io.probability_columns import sum_to_one
 from l2d_jax.notices import some
 from l2d_jax.team.model import Model
-
-
-class Names:
-    """Finds one name at a time, by the rule of `io.names.match`."""
-
-    def __init__(self, names: Sequence[str], key: Key = fold) -> None:
-        self.names, self._key = names, key
-        self._exact = {name: place for place, name in enumerate(names)}
-        self._by_key: dict[str, int | None] = {}
-        for place, name in enumerate(names):
-            self._by_key[key(name)] = None if key(name) in self._by_key else place
-
-    def __len__(self) -> int:
-        return len(self.names)
-
-    def find(self, name: object) -> int | None:
-        place = self._exact.get(str(name))
-        return self._by_key.get(self._key(str(name))) if place is None else place
+from l2d_jax.team.preprocessor import require_as_fitted
 
 
 class CaseReader:
@@ -45,10 +28,8 @@ class CaseReader:
         )
         self._sources = model.completed(InputSources(images=images))
         self._columns = [*(covariate.name for covariate in self._fitted.covariates), *self._sources.columns]
-        self._classes, self._features = (
-            Names(model.classes, class_key),
-            Names(self._fitted.feature_columns or ()),
-        )
+        self._classes = Names(model.classes, class_key)
+        self._features = Names(self._fitted.feature_columns or ())
         self._listed = Names(self._fitted.probability_columns or (), class_key)
         self._order = np.array([self._listed.find(name) for name in model.classes])
         self._aliases = {class_key(str(other)): name for other, name in layout.aliases.items()}
@@ -57,20 +38,10 @@ class CaseReader:
         self, probabilities: Any, features: Any, columns: Mapping[str, Any] | None, case: object
     ) -> InputArrays:
         fitted = self._fitted
-        for name, is_needed, given in (
-            ("probabilities", fitted.probability_columns, probabilities),
-            ("features", fitted.feature_count, features),
-        ):
-            require(
-                given is not None or not is_needed,
-                f"The model was fitted with {name}, and needs them here too.",
-            )
-            require(
-                given is None or is_needed,
-                f"The model was fitted without {name}. Leave them out, or fit again.",
-            )
+        require_as_fitted("probabilities", fitted.probability_columns, probabilities is not None)
+        require_as_fitted("features", fitted.feature_count, features is not None)
         if probabilities is not None:
-            as_listed = _row(probabilities, self._listed, len(self._listed), "probabilities")
+            as_listed = _row(probabilities, self._listed, len(self._order), "probabilities")
             probabilities = as_listed[:, self._order]
             if probabilities.min() < 0 or not sum_to_one(probabilities).all():
                 raise L2DError(
@@ -90,8 +61,8 @@ class CaseReader:
         )
 
     def class_number(self, answer: object) -> int:
-        number = self._classes.find(self._aliases.get(class_key(str(answer)), answer))
-        if number is None:
+        number = self._classes.find(str(self._aliases.get(class_key(str(answer)), answer)))
+        if number < 0:
             raise L2DError(
                 f"The answer {answer!r} is not one of the classes ({some(sorted(self._model.classes), 6)})."
             )
@@ -101,11 +72,11 @@ class CaseReader:
 def _row(given: Any, names: Names, count: int, what: str) -> np.ndarray:
     """[1, column]."""
     if isinstance(given, Mapping | pd.Series):
-        by_place = {names.find(name): value for name, value in given.items()}
-        if None in by_place or not len(by_place) == len(given) == count:
+        by_place = {names.find(str(name)): value for name, value in given.items()}
+        if -1 in by_place or not len(by_place) == len(given) == count:
             remedy = (
-                f"They must name each of {some(names.names, 12)} once"
-                if names.names
+                f"They must name each of {some(names.known, 12)} once"
+                if names.known
                 else "Give them as a list"
             )
             raise L2DError(f"The {what} name {some(given.keys(), 12) or 'nothing'}. {remedy}.")

@@ -84,15 +84,3 @@ def test_a_model_of_format_1_must_be_fitted_again_for_decisions_and_costs(tmp_pa
                 function(model, "cases.csv", **inputs_of("bayes"), costs=costs)
         with pytest.raises(l2d_jax.L2DError, match=r"ifd does not learn.*--method=bayes"):
             function(MODELS / "ifd/model", "cases.csv", **inputs_of("ifd"), costs=costs)
-
-
-def test_a_stored_model_is_evaluated_as_it_was(tmp_path):
-    stored = read_json(MODELS / "bayes/evaluation.json")
-    today = l2d_jax.evaluate(
-        MODELS / "bayes/model", "cases.csv", "reviews.csv", **inputs_of("bayes"), slices=["channel", "age"]
-    )
-    for sentences in ("findings", "warnings"):  # their wording is free
-        assert isinstance(today[sentences], type(stored.pop(sentences)))
-    assert_contains(today, stored, tolerance=1e-4)
-    l2d_jax.write_report(read_json(MODELS / "bayes/evaluation.json"), tmp_path)
-    assert {path.name for path in tmp_path.iterdir()} >= {"evaluation.json", "report.html", "tables.tex"}

@@ -2,7 +2,7 @@ import pytest
 
 import l2d_jax
 from l2d_jax import notices
-from l2d_jax.evaluation import policies
+from l2d_jax.evaluation import curves
 from tests.team.world import PAST, TODAY
 
 
@@ -19,8 +19,8 @@ def routes(model):
 @pytest.fixture(autouse=True)
 def few_fees(monkeypatch):
     """Each fee of a cost curve replays the whole log. The manual's tests run with all of them."""
-    monkeypatch.setattr(policies, "_FEES_A_DECADE", 0.5)
-    monkeypatch.setattr(policies, "_FINE_FEES_A_DECADE", 2)
+    monkeypatch.setattr(curves, "_FEES_A_DECADE", 0.5)
+    monkeypatch.setattr(curves, "_FINE_FEES_A_DECADE", 2)
 
 
 @pytest.fixture

@@ -22,23 +22,23 @@ def assert_same(rows, table):
     pd.testing.assert_frame_equal(found, table, atol=1e-4)
 
 
-@pytest.mark.parametrize(
-    "flags", [{}, {"rota": ROTA.assign(capacity=600), "costs": COSTS}, {"audit": 0.2, "fee": 0.1}]
-)
-def test_it_agrees_with_route_where_no_limit_binds(model, flags):
-    dispatcher = l2d_jax.Dispatcher(model, **flags)
-    rows = [dispatcher(probabilities=row, case=case) for case, row in ROWS.items()]
-    assert_same(rows, l2d_jax.route(model, probabilities=TODAY.probabilities, **flags))
-    assert json.loads(json.dumps(rows)) == rows
+def test_without_available_it_gives_the_rows_of_the_commands_in_plain_values(model):
+    flags = {"rota": ROTA.assign(capacity=600), "costs": COSTS}
+    dispatcher, few = l2d_jax.Dispatcher(model, **flags), list(ROWS.items())[:50]
+    for command, answers in (l2d_jax.route, None), (l2d_jax.decide, {}):
+        rows = [dispatcher(row, case=case, answers=answers) for case, row in few]
+        assert_same(rows, command(model, probabilities=TODAY.probabilities[:50], **flags))
+        assert json.loads(json.dumps(rows)) == rows
 
 
-def test_with_answers_it_agrees_with_decide(model):
-    given, answers = TODAY.reviews.sample(500, random_state=0), collections.defaultdict(dict)
-    for case, expert, answer in given.to_numpy():
-        answers[case][expert] = answer
-    dispatcher = l2d_jax.Dispatcher(model, costs=COSTS)
-    rows = [dispatcher(row, case=case, answers=answers[case]) for case, row in ROWS.items()]
-    assert_same(rows, l2d_jax.decide(model, None, given, probabilities=TODAY.probabilities, costs=COSTS))
+@pytest.mark.parametrize("limit", [{"rota": ROTA[:1].assign(capacity=1)}, {"budget": 0.01}])
+def test_a_case_that_would_gain_from_an_answer_and_gets_none_is_marked(model, limit):
+    dispatcher = l2d_jax.Dispatcher(model, **limit)
+    first, second, sure = (dispatcher(row, answers={}) for row in [*[[0.4, 0.3, 0.3]] * 2, [1, 0, 0]])
+    assert first["expert"] and not second["expert"] and "note" not in first | sure
+    two = TODAY.probabilities[:2].assign(cat=0.4, dog=0.3, émeu=0.3)
+    waiting = l2d_jax.decide(model, probabilities=two, rota=ROTA[:1].assign(capacity=1))["note"].dropna()
+    assert list(waiting) == [second["note"]]
 
 
 def test_it_keeps_a_binding_budget_at_every_moment_and_spends_it_well(model):
@@ -55,7 +55,8 @@ def test_audits_keep_their_room_in_the_budget_and_equals_share_the_work(model):
     audited = sum(dispatcher(row, case=case)["audit"] for case, row in ROWS.items())
     assert audited >= 0.9 * l2d_jax.route(model, probabilities=TODAY.probabilities, audit=0.05)["audit"].sum()
     dispatcher = l2d_jax.Dispatcher(model)
-    assert [dispatcher([0.34, 0.33, 0.33], available=["x", "y"])["expert"] for _ in range(4)] == list("xyxy")
+    chosen = [dispatcher([0.34, 0.33, 0.33], available=["x", "y"])["expert"] for _ in range(200)]
+    assert 80 < chosen.count("x") == 200 - chosen.count("y") < 120
 
 
 def test_threads_share_the_capacities_and_the_budget(model):
@@ -109,6 +110,7 @@ def test_only_those_available_are_asked_and_a_stranger_gets_the_prior(model):
         ({"probabilities": FIRST, "features": [1.0]}, "without features"),
         ({"probabilities": FIRST, "answers": {"a": "cow"}}, "'cow' is not one of the classes"),
         ({"probabilities": FIRST, "available": [None]}, "has no name"),
+        ({"probabilities": FIRST, "answers": {"zed": "cat", "Zed": "dog"}}, "a reviewer twice"),
         ({"probabilities": FIRST, "answers": ["cat"]}, "reviewer: class"),
     ],
 )

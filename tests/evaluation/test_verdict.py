@@ -5,6 +5,8 @@ import pandas as pd
 import pytest
 
 import l2d_jax
+from l2d_jax.evaluation.policies import POLICIES, Entry
+from l2d_jax.evaluation.verdict import Verdict
 from l2d_jax.routing.promise import error_bound, settings_passed
 from tests.team.world import CLASSES, TODAY, make_world
 
@@ -78,8 +80,9 @@ def test_the_best_past_reviewer_is_named_as_the_rival_where_that_is_all_there_is
     by_rule = routes["prediction"].where(routes["p_model"] > model.best_reviewer_cut, star)
     accuracy = {name: estimate["value"] for name, estimate in evaluation["accuracy"].items()}
     assert accuracy["threshold_best_reviewer"] == pytest.approx((by_rule == today.cases["label"]).mean())
-    assert evaluation["best_rival"] == "threshold_best_reviewer"
-    assert any("best past reviewer, which may be all" in sentence for sentence in evaluation["findings"])
+    assert evaluation["best_rival"] == evaluation["queue"]["best_rival"] == "threshold_best_reviewer"
+    assert "The best simple rival is a threshold with the best past reviewer." in evaluation["findings"]
+    assert "Deferring beats a threshold" not in " ".join(evaluation["findings"])
     parts = {name: part["value"] for name, part in evaluation["gain_from"].items()}
     assert sum(parts.values()) == pytest.approx(accuracy["team"] - accuracy["classifier_as_given"])
     assert max(parts, key=parts.get) == "choice_of_reviewer"
@@ -133,7 +136,41 @@ def test_a_target_out_of_reach_is_plainly_not_promised(model):
 def test_the_advice_names_every_limit_and_calls_harm_no_chance(model):
     assert "(a Dispatcher with budget=0.2)" in evaluate(model, budget=0.2)["advice"]["action"]
     harmed = evaluate(model, make_world(2, skill=dict.fromkeys(["a", "b", "007"], (0.1,) * 3), answered=1))
-    assert harmed["advice"]["policy"] == "model" and "more than chance" in harmed["advice"]["certainty"][0]
+    assert harmed["advice"]["policy"] == "model" and "does not help" in harmed["advice"]["certainty"][1]
+    assert harmed["advice"]["certainty"][1] in harmed["findings"]
+
+
+@pytest.mark.parametrize(
+    ("low", "high", "verdict"),
+    [(0.01, 0.2, "BETTER"), (0, 0.2, "UNSURE"), (-0.2, 0.01, "UNSURE"), (0, 0, "NO_BETTER")],
+)
+def test_a_claim_needs_the_whole_interval_on_its_side(low, high, verdict):
+    assert Verdict.of({"value": (low + high) / 2, "low": low, "high": high}).name == verdict
+
+
+def test_a_random_reviewer_is_scored_by_the_mean_over_the_draw(model):
+    queue = evaluate(model, TODAY, costs=COSTS, fee=0.04)["queue"]
+    _, routes = handed_over(model, TODAY, costs=COSTS, budget=0)
+    rows = routes[["case", "prediction"]].merge(TODAY.cases).merge(TODAY.reviews, how="left")
+    is_wrong = rows["answer"].fillna(rows["prediction"]) != rows["label"]
+    total = is_wrong * np.where(rows["label"] == "cat", 6, 1) + 0.04 * rows["answer"].notna()
+    found = queue["policies"]["reviewers"]
+    assert found["total"]["value"] == pytest.approx(total.groupby(rows["case"]).mean().mean())
+    missed = is_wrong[rows["label"] == "cat"].groupby(rows["case"]).mean().mean()
+    assert found["classes"]["cat"]["recall"] == pytest.approx(1 - missed)
+
+
+def test_a_rival_is_one_entry_and_must_keep_the_budget_to_be_the_best(model, monkeypatch, tmp_path):
+    def oracle(replay, _):
+        return replay.outcome(replay.truth.argmax(axis=1))._replace(asked=replay.share)
+
+    monkeypatch.setitem(POLICIES, "oracle", Entry("rival", "an oracle", oracle))
+    evaluation = evaluate(model)
+    assert evaluation["best_rival"] == "oracle" and evaluation["accuracy"]["oracle"]["value"] == 1
+    l2d_jax.write_report(evaluation, tmp_path)
+    assert "Deferring does not beat an oracle" in (tmp_path / "report.html").read_text()
+    assert "an oracle" in (tmp_path / "tables.tex").read_text()
+    assert evaluate(model, budget=0.5)["best_rival"] != "oracle"
 
 
 def test_the_bound_is_that_of_clopper_and_pearson_and_counts_a_group_once():

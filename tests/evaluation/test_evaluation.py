@@ -15,9 +15,7 @@ def evaluate(model, cases=TODAY.cases, reviews=TODAY.reviews, probabilities=TODA
 @pytest.mark.parametrize("budget", [1, 0.2])
 def test_the_figures_are_those_of_routing_among_the_reviewers_who_answered(model, budget):
     cases = TODAY.cases[TODAY.cases["case"].isin(TODAY.reviews["case"])]
-    routes = l2d_jax.route(
-        model, cases, probabilities=TODAY.probabilities, available=TODAY.reviews, budget=budget
-    )
+    routes = l2d_jax.route(model, probabilities=TODAY.probabilities, available=TODAY.reviews, budget=budget)
     routes = routes.merge(cases).merge(TODAY.reviews, how="left")
     assert routes["answer"].notna().equals(routes["expert"].notna())
     right = TODAY.reviews.merge(cases).eval("right = answer == label")

@@ -1,0 +1,205 @@
+"""An evaluation as a report: for a terminal, and as files."""
+
+import json
+import os
+from typing import Any
+
+from l2d_jax.errors import require
+from l2d_jax.evaluation.curves import as_flags
+from l2d_jax.evaluation.migrate import migrated
+from l2d_jax.evaluation.plots import plots
+from l2d_jax.evaluation.policies import POLICIES
+from l2d_jax.evaluation.scores import reviewed_key
+from l2d_jax.files import local_path, write_text
+from l2d_jax.notices import counted
+from l2d_jax.report.content import Report, Summary, Table, interval
+from l2d_jax.report.render import as_html, as_latex, as_text
+
+_REFERENCES = {
+    "labels": "Accuracies are",
+    "others": "Each answer counts as a case, and accuracy here means agreement with the other reviewers,",
+    "estimate": "There are no true labels, so all figures are the model's own ESTIMATES,",
+}
+_REVIEWERS_IN_TERMINAL, _MOST_PRINTED_CLASSES = 20, 20
+_Evaluation = dict[str, Any]
+
+
+def summarise(evaluation: _Evaluation) -> str:
+    """For a terminal."""
+    tables = _tables(evaluation, _REVIEWERS_IN_TERMINAL)
+    remarks = [*evaluation["findings"], f"What to do: {evaluation['advice']['action']}"]
+    return as_text(Report("", _lead(evaluation), tables, [], remarks))
+
+
+def require_report_folder(folder: str | os.PathLike[str]) -> None:
+    path = local_path(folder)
+    require(not path.is_file(), f"{path} is a file. The report needs a folder.")
+    holds_report = any((path / name).exists() for name in ("report.html", "tables.tex"))
+    require(
+        (path / "evaluation.json").exists() or not holds_report,
+        f"{path} holds another kind of report, which this one would replace. Name a new folder.",
+    )
+
+
+def write_report(evaluation: _Evaluation, folder: str | os.PathLike[str]) -> None:
+    """Writes evaluation.json, report.html and tables.tex."""
+    require_report_folder(folder)
+    path, report = local_path(folder), _report(migrated(evaluation))
+    as_json = json.dumps(evaluation, indent=1, ensure_ascii=False, allow_nan=False)
+    write_text(path / "evaluation.json", as_json + "\n")
+    write_text(path / "report.html", as_html(report, {}))
+    write_text(path / "tables.tex", as_latex(report))
+
+
+def _report(evaluation: _Evaluation) -> Report:
+    remarks = [*evaluation["findings"], *(f"Warning: {warning}" for warning in evaluation["warnings"])]
+    lead, tables = _lead(evaluation), _tables(evaluation, None)
+    return Report("Does deferring help?", lead, tables, plots(evaluation), remarks, _summary(evaluation))
+
+
+def _summary(evaluation: _Evaluation) -> Summary:
+    advice = evaluation["advice"]
+    shown = {"error": "Errors", "cost": "Cost of the errors", "reviews": "Reviews"}
+    if not evaluation["queue"]["has_costs"]:
+        del shown["cost"]
+    rows = [
+        [name, *(f"{100 * advice[when][key]:.1f}" for when in ("before", "after"))]
+        for key, name in shown.items()
+    ]
+    note = "Before is your classifier alone." if advice["start"] != "model" else "Before is the model alone."
+    if advice["start"] != "model":
+        alone = evaluation["queue"]["policies"]["model"]
+        errors, cost = (100 * alone[key]["value"] for key in ("error", "cost"))
+        note += f" The model is that classifier, recalibrated. With no reviews it makes {errors:.1f} errors"
+        note += f", which cost {cost:.1f}." if "cost" in shown else "."
+    title = "In every 100 cases" + (", by the model's own estimate" if evaluation["estimated"] else "")
+    return Summary(
+        advice["action"], Table(title, note, ["", "before", "after"], rows, 1), advice["certainty"]
+    )
+
+
+def _lead(evaluation: _Evaluation) -> str:
+    budget = f", with at most {evaluation['budget']:.1%} deferred" if evaluation["budget"] < 1 else ""
+    return (
+        f"The method {evaluation['method']} on {counted(evaluation['queue']['cases'], 'case')} with "
+        f"{counted(evaluation['reviews'], 'review')}{budget}. A case can go only to a reviewer who answered "
+        f"it. {_REFERENCES[evaluation['reference']]} in percent, with 95% intervals."
+    )
+
+
+def _tables(evaluation: _Evaluation, most_reviewers: int | None) -> list[Table]:
+    queue, mark = evaluation["queue"], " (estimated)" if evaluation["estimated"] else ""
+    of_policies = [
+        _policy_table(evaluation),
+        _class_table(queue),
+        *(_curve_table(command, points, queue) for command, points in evaluation["cost_curve"].items()),
+    ]
+    return [
+        *(table._replace(title=table.title + mark) for table in of_policies if table.rows),
+        _calibration_table(evaluation),
+        *(_slice_table(column, sliced) for column, sliced in evaluation["slices"].items()),
+        _reviewer_table(evaluation["reviewers"], most_reviewers),
+    ]
+
+
+def _policy_table(evaluation: _Evaluation) -> Table:
+    queue = evaluation["queue"]
+    policies = {name: queue["policies"][name] for name in POLICIES if name in queue["policies"]}
+    shown = {"error": "errors"} | ({"cost": "cost of errors"} if queue["has_costs"] else {})
+    shown |= {"total": "cost with fees"} if queue["has_fees"] else {}
+    columns = {
+        "who decides": [POLICIES[name].words for name in policies],
+        "reviews": [f"{100 * policy['reviews']:.1f}" for policy in policies.values()],
+        **{title: [interval(policy[key]) for policy in policies.values()] for key, title in shown.items()},
+        "route saves": [interval(queue["saving_over"]["route"].get(name), "+") for name in policies],
+    }
+    note = (
+        "Intervals are from a bootstrap over groups. The threshold with a random reviewer was tuned in the "
+        f"fit, and defers up to a confidence of {evaluation['confidence_cut']:.3f}."
+    )
+    if unreviewed := queue["cases"] - evaluation["cases"]:
+        note += f" Nobody reviewed {counted(unreviewed, 'case')}, which the last column leaves out."
+        accuracy = [evaluation["accuracy"].get(reviewed_key(name)) for name in policies]
+        columns["right, if reviewed"] = list(map(interval, accuracy))
+    rows = list(map(list, zip(*columns.values(), strict=True)))
+    return Table("The whole queue, in 100 cases", note, list(columns), rows, 1)
+
+
+def _class_table(queue: dict[str, Any]) -> Table:
+    shown = {name: queue["policies"][name]["classes"] for name in ("model", *queue["saving_over"])}
+    columns = [(name, score) for name in shown for score in ("precision", "recall")]
+    rows = [
+        [
+            label,
+            *(
+                "" if (value := shown[name][label][score]) is None else f"{100 * value:.1f}"
+                for name, score in columns
+            ),
+        ]
+        for label in shown["model"]
+    ]
+    header = ["class", *(f"{name} {score}" for name, score in columns)]
+    note = (
+        "Precision is the share of the decisions for a class that are right. "
+        "Recall is the share of its cases that are found."
+    )
+    return Table(
+        "Precision and recall, in percent", note, header, rows, 1, len(rows) <= _MOST_PRINTED_CLASSES
+    )
+
+
+def _curve_table(command: str, points: list[dict[str, Any]], queue: dict[str, Any]) -> Table:
+    """From the fewest reviews to the most, without the fees that add none."""
+    rows, last = [], None
+    for point in points[::-1]:
+        if last and point["reviews"] <= last["reviews"]:
+            continue
+        saved = (
+            f"{100 * (last['cost'] - point['cost']) / (point['reviews'] - last['reviews']):.1f}"
+            if last
+            else ""
+        )
+        rows.append(
+            [as_flags(point["setting"]), *(f"{100 * point[key]:.1f}" for key in ("reviews", "cost")), saved]
+        )
+        last = point
+    measure = "cost of errors" if queue["has_costs"] else "errors"
+    header = ["setting", "reviews in 100 cases", measure, "saved by 100 more reviews"]
+    note = "The last column compares each row with the one above it. It is rough where the two are close."
+    return Table(f"What more reviews buy with {command}", note, header, rows, 1, False)
+
+
+def _calibration_table(evaluation: _Evaluation) -> Table:
+    rows = [[name, f"{100 * bins['error']:.1f}"] for name, bins in evaluation["calibration"].items()]
+    return Table("Calibration", "", ["predicted accuracy of", "mean gap to the actual"], rows, 1)
+
+
+def _slice_table(column: str, sliced: dict[str, Any]) -> Table:
+    deciders = list(sliced["gap"])
+    rows = [
+        [level["value"] or "(empty)", f"{level['cases']:,}", *(interval(level[key]) for key in deciders)]
+        for level in sliced["values"]
+    ]
+    for label, key in {"largest gap": "gap", "mean gap to the whole": "mean_gap"}.items():
+        rows.append([label, "", *(f"{100 * gap:.1f}" for gap in sliced[key].values())])
+    words = {reviewed_key(name): entry.words for name, entry in POLICIES.items()}
+    header = [column, "cases", *(words[key] for key in deciders)]
+    return Table(f"Accuracy by {column}", "", header, rows, 1)
+
+
+def _reviewer_table(reviewers: list[dict[str, Any]], most: int | None) -> Table:
+    rows = [
+        [
+            reviewer["expert"],
+            f"{reviewer['answers_in_fit']:,}",
+            f"{reviewer['answers']:,}",
+            interval(reviewer["accuracy"]),
+            f"{reviewer['load']:,}",
+            interval(reviewer["accuracy_on_load"]),
+        ]
+        for reviewer in reviewers[:most]
+    ]
+    shown, everyone = len(rows), len(reviewers)
+    title = "Reviewers" if shown == everyone else f"The busiest {shown} of {everyone:,} reviewers"
+    header = ["reviewer", "answers in the fit", "answers here", "accuracy", "cases sent", "accuracy on those"]
+    return Table(title, "", header, rows, 1)

@@ -1,0 +1,210 @@
+"""The one policy: who gets which case (`hand_over`), what to decide (`least_risk`), whom to ask (`ask_next`).
+
+`route`, `decide`, the dispatcher, the replay of `evaluate` and the studies all choose here. A pair is a case
+and an expert, and pairs are always sorted by case.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from l2d_jax.errors import require
+from l2d_jax.io.limits import within_limit
+from l2d_jax.routing.assignment import assign, best_pairs
+from l2d_jax.routing.lots import case_lots, pair_lots
+from l2d_jax.routing.running_budget import RunningBudget
+
+NOBODY = -1
+ROUNDING = 1e-6  # of the dearest error: an answer's margin below it is none
+_PAIRS_AT_ONCE = 5_000_000
+
+Pairs = tuple[np.ndarray, np.ndarray]
+
+
+class Handover(NamedTuple):
+    """[pair], if the expert's answer takes the place of the model's."""
+
+    gain: np.ndarray  # the expected fall in cost, before any fee
+    p_expert: np.ndarray | None = None
+
+
+class Decisions(NamedTuple):
+    """[case]."""
+
+    decision: np.ndarray
+    p_decision: np.ndarray
+    risk: np.ndarray
+    avoidable: np.ndarray  # the part of the risk that knowing the label would remove
+
+
+class Choice(NamedTuple):
+    """[case]."""
+
+    expert: np.ndarray  # who gets the case, or NOBODY
+    shown: np.ndarray  # whose figures follow: that expert, or else the best one who has room, or NOBODY
+    margin: np.ndarray
+    p_expert: np.ndarray
+    is_waiting: np.ndarray  # a review would pay, but the capacities or the budget allow none
+    is_audited: np.ndarray
+
+
+class _Offers(NamedTuple):
+    """[pair]."""
+
+    case: np.ndarray
+    expert: np.ndarray
+    margin: np.ndarray
+    p_expert: np.ndarray
+
+    def at(self, rows: np.ndarray) -> "_Offers":
+        return _Offers(self.case[rows], self.expert[rows], self.margin[rows], self.p_expert[rows])
+
+
+def least_risk(probs: np.ndarray, costs: np.ndarray) -> Decisions:
+    """The class with the least expected cost, from `probs` [case, label] and `costs` [label, decision]."""
+    risks, rows = probs @ costs, np.arange(len(probs))
+    decision = risks.argmin(axis=1)
+    risk = risks[rows, decision]
+    return Decisions(decision, np.minimum(probs[rows, decision], 1), risk, risk - probs @ costs.min(axis=1))
+
+
+def require_shares(budget: float, audit: float = 0.0) -> None:
+    require(0 <= budget <= 1, f"--budget is a share of the cases from 0 to 1, such as 0.2, not {budget}.")
+    require(
+        0 <= audit <= budget,
+        f"--audit is a share of the cases from 0 to the budget of {budget:g}, such as 0.02, not {audit}.",
+    )
+
+
+def most_deferred(budget: float, cases: int) -> int:
+    return int(budget * cases + 1e-9)
+
+
+class Policy(NamedTuple):
+    """The terms under which some cases go to experts.
+
+    Attributes:
+      ids, names: of the cases and of the experts. Audits and ties are drawn from them.
+      fees, on_duty: [expert].
+      capacity: [expert], the cases that each can still take, if that is limited.
+      available: the only pairs that may be chosen, if not all may.
+      budget: the largest share of these cases that goes to an expert.
+      running: the budget of a stream, for its one next case. It counts that case.
+      audit: the share of the cases that go to an expert at random, before all others. They keep the next log
+        from being only of doubtful cases.
+      dearest_error: the scale of the margins.
+    """
+
+    ids: np.ndarray
+    names: np.ndarray
+    fees: np.ndarray
+    on_duty: np.ndarray
+    capacity: np.ndarray | None = None
+    available: Pairs | None = None
+    budget: float = 1.0
+    running: RunningBudget | None = None
+    audit: float = 0.0
+    dearest_error: float = 1.0
+
+    @property
+    def is_candidate(self) -> np.ndarray:
+        """[expert], whether they are on duty and available for some case."""
+        if self.available is None:
+            return self.on_duty
+        return self.on_duty & (np.bincount(self.available[1], minlength=len(self.names)) > 0)
+
+    def hand_over(self, handover: Callable[[np.ndarray, np.ndarray], Handover]) -> Choice:
+        """A case goes to an expert whose gain, which `handover(case, expert)` gives, exceeds their fee."""
+
+        def offers(case: np.ndarray, expert: np.ndarray) -> _Offers:
+            gain, p_expert = handover(case, expert)
+            p_expert = np.full(len(case), np.nan) if p_expert is None else p_expert
+            return _Offers(case, expert, gain - self.fees[expert], p_expert)
+
+        return self._choose(offers(*pairs) for pairs in self._candidates(np.ones(len(self.ids), bool)))
+
+    def ask_next(
+        self,
+        decisions: Decisions,
+        answered: Pairs,
+        worth: Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray],
+    ) -> Choice:
+        """The rule for asking: someone on duty who has not answered, and whose worth exceeds their fee.
+
+        `worth(case, expert, fee)` is the expected fall in risk from each pair's answer. It gets all of a
+        case's candidates together, so that it can look ahead to the answers of the others.
+        """
+        experts, avoidable = len(self.names), decisions.avoidable
+        answered_pairs = answered[0].astype(int) * experts + answered[1]
+
+        def offers(case: np.ndarray, expert: np.ndarray) -> _Offers:
+            may_pay = avoidable[case] > self.fees[expert]
+            if len(answered_pairs):
+                may_pay &= ~np.isin(case.astype(int) * experts + expert, answered_pairs)
+            case, expert = case[may_pay], expert[may_pay]
+            margin = worth(case, expert, self.fees[expert]) - self.fees[expert]
+            pays = margin > ROUNDING * self.dearest_error
+            return _Offers(case, expert, margin, np.full(len(case), np.nan)).at(pays)
+
+        is_open = avoidable > self.fees[self.on_duty].min(initial=np.inf)
+        return self._choose(offers(*pairs) for pairs in self._candidates(is_open))
+
+    def _candidates(self, is_open: np.ndarray) -> Iterator[Pairs]:
+        """The available pairs of an open case and an expert on duty, a part at a time."""
+        if self.available:
+            case, expert = self.available
+            is_kept = is_open[case] & self.on_duty[expert]
+            self._require_solvable(np.count_nonzero(is_kept))
+            yield case[is_kept], expert[is_kept]
+            return
+        [cases], [experts] = is_open.nonzero(), self.on_duty.nonzero()
+        self._require_solvable(len(cases) * len(experts))
+        step = _PAIRS_AT_ONCE // max(len(experts), 1)
+        for start in range(0, max(len(cases), 1), step):
+            part = cases[start : start + step]
+            yield part.repeat(len(experts)), experts[None].repeat(len(part), axis=0).ravel()
+
+    def _require_solvable(self, pairs: int) -> None:
+        if self.capacity is not None:
+            what = "pairs of a case and a reviewer under a rota"
+            within_limit(pairs, what, "This routing", "Give --available, or split it.")
+
+    def _choose(self, parts: Iterable[_Offers]) -> Choice:
+        """The offers with the largest total margin that the capacities and the budget allow."""
+        count = len(self.ids)
+        is_drawn = case_lots(self.ids) < self.audit if self.audit else np.zeros(count, bool)
+        is_wanted, best, useful = np.zeros(count, bool), [], []
+        for offers in parts:
+            is_useful = (offers.margin > 0) | is_drawn[offers.case]
+            is_wanted[offers.case[is_useful]] = True
+            if self.capacity is not None:
+                has_room = self.capacity[offers.expert] > 0
+                offers, is_useful = offers.at(has_room), is_useful[has_room]
+            is_best = np.zeros(len(offers.case), bool)
+            is_best[best_pairs(offers.case, offers.margin, self._lots(offers))] = True
+            best.append(offers.at(is_best))
+            # Only a capacity or an audit can pass over a case's best offer.
+            is_needed = is_best | is_drawn[offers.case] if self.capacity is None else True
+            useful.append(offers.at(is_useful & is_needed))
+        chosen = self._within_limits(_Offers(*map(np.concatenate, zip(*useful, strict=True))), is_drawn)
+
+        (expert, shown), (margin, p_expert) = np.full((2, count), NOBODY), np.full((2, count), np.nan)
+        expert[chosen.case] = chosen.expert
+        for case, *figures in (*best, chosen):
+            shown[case], margin[case], p_expert[case] = figures
+        is_sent = expert != NOBODY
+        return Choice(expert, shown, margin, p_expert, is_wanted & ~is_sent, is_drawn & is_sent)
+
+    def _within_limits(self, offers: _Offers, is_drawn: np.ndarray) -> _Offers:
+        priority, lots = offers.margin.astype(float), self._lots(offers)
+        if len(audited := is_drawn[offers.case].nonzero()[0]):
+            priority[audited] = 2 * self.dearest_error + 1 + lots(audited)
+        most = most_deferred(self.budget, len(self.ids))
+        chosen = assign(offers.case, offers.expert, priority, most, self.capacity, lots)
+        if self.running and not self.running.admits(float(priority[chosen].sum()), bool(is_drawn[0])):
+            chosen = chosen[:0]
+        return offers.at(chosen)
+
+    def _lots(self, offers: _Offers) -> Callable[[np.ndarray], np.ndarray]:
+        return lambda rows: pair_lots(self.ids, self.names, offers.case[rows], offers.expert[rows])

@@ -1,0 +1,43 @@
+"""A stored model is evaluated as its release evaluated it, and the stored evaluation.json still renders."""
+
+from pathlib import Path
+
+import pytest
+
+import l2d_jax
+from tests.compatibility.stored import assert_contains, read_json
+
+STORED = [
+    ("de4e010/models/bayes", {"slices": ["channel", "age"]}),
+    ("f89e09e/models/with_times", {"slices": "channel", "target_error": 0.4}),
+]
+# Sentences are free, and the ends of intervals move with the draws of the bootstrap.
+FREE = {"findings", "warnings", "action", "certainty", "low", "high"}
+
+
+def point_values(stored):
+    if isinstance(stored, dict):
+        return {key: point_values(value) for key, value in stored.items() if key not in FREE}
+    return list(map(point_values, stored)) if isinstance(stored, list) else stored
+
+
+@pytest.mark.parametrize(("name", "flags"), STORED)
+def test_a_stored_model_is_evaluated_as_it_was(name, flags, monkeypatch):
+    folder = Path(__file__).parent / name
+    monkeypatch.chdir(folder.parents[1] / "data")
+    stored, inputs = read_json(folder / "evaluation.json"), read_json(folder / "input.json")
+    today = l2d_jax.evaluate(folder / "model", "cases.csv", "reviews.csv", **inputs, **flags)
+    assert_contains(today, point_values(stored), tolerance=1e-4)
+    assert_contains(today["accuracy"], stored["accuracy"], tolerance=0.025)  # a case is 0.017
+
+
+@pytest.mark.parametrize("name", dict(STORED))
+def test_a_stored_evaluation_gives_a_report_with_each_of_its_policies(name, tmp_path):
+    stored = read_json(Path(__file__).parent / name / "evaluation.json")
+    l2d_jax.write_report(stored, tmp_path)
+    assert read_json(tmp_path / "evaluation.json") == stored
+    page, latex = ((tmp_path / file).read_text() for file in ("report.html", "tables.tex"))
+    assert "Let the model decide alone" in page
+    for key, words in {"team": "route", "reviewers": "the reviewers alone"}.items():
+        [row] = [line for line in latex.splitlines() if line.split("&")[0].strip() == words]
+        assert f"{100 * (1 - stored['accuracy'][key]['value']):.1f} (" in row
