@@ -1,9 +1,11 @@
 """Progress bars, TensorBoard scalars and traces."""
 
 import os
+import sys
 import time
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import jax
 import numpy as np
@@ -29,9 +31,7 @@ class ProgressMonitor:
         self._was_confident: dict[str, bool] = {}
         self._writer = None
         if self._folder and done < total:
-            from tensorboardX import SummaryWriter  # only here: it imports PyTorch, where that is installed
-
-            self._writer = SummaryWriter(str(self._folder / stage), filename_suffix=f".{os.getpid()}")
+            self._writer = _summary_writer(self._folder / stage)
             if self._profile and Path(stage).name not in self._traced:
                 self._start_trace(self._folder / stage)
         self._bar = progress_bar(stage, "step", total, done, unit_scale=True)
@@ -74,3 +74,14 @@ class ProgressMonitor:
         jax.profiler.start_trace(folder, create_perfetto_trace=True, profiler_options=options)
         self._traced.add(folder.name)
         self._reports_to_trace = _TRACED_REPORTS
+
+
+def _summary_writer(folder: Path) -> Any:
+    # tensorboardX would spend seconds on importing PyTorch, where that is installed, for one annotation.
+    is_hidden = sys.modules.setdefault("torch", None) is None  # type: ignore[arg-type]
+    try:
+        from tensorboardX import SummaryWriter
+    finally:
+        if is_hidden:
+            del sys.modules["torch"]
+    return SummaryWriter(str(folder), filename_suffix=f".{os.getpid()}")
