@@ -1,8 +1,10 @@
 # Each target installs what it needs into .venv. Only Python 3.11 or newer is required.
+# The tests compare with PyTorch, and need only its CPU build. PyPI's build for Linux brings gigabytes of
+# CUDA. To avoid that, give PyTorch's own CPU index: make test PIP_FLAGS=--extra-index-url=URL
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-PYTEST := $(BIN)/python -m pytest -n 2 --dist loadfile --no-loadscope-reorder
+PYTEST := $(BIN)/python -m pytest -n 2 --dist worksteal
 
 .PHONY: quickstart test test-slow test-all lint docs benchmark accelerator-check
 

@@ -19,15 +19,13 @@ def _python_without_extras(code, *arguments):
     )
 
 
-def test_the_timed_code_imports_only_the_jax_stack():
-    modules = "deferral.fitting deferral.ifd deferral.pop expertise.ssl embedding.end_to_end"
-    _python_without_extras("\n".join(f"import l2d_jax.{name}" for name in modules.split()))
+def test_the_benchmark_imports_only_pytorch_and_the_jax_stack():
+    _python_without_extras("import benchmarks.throughput")
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("precision", ["float32", "bfloat16"])
 def test_the_benchmark_checks_its_losses_and_writes_its_table(tmp_path, precision):
-    pytest.importorskip("torch", reason="the benchmark extra is not installed")
     flags = "--work=softmax_sweep", "--repeats=1", "--nocompile", f"--precision={precision}"
     main = "import runpy; runpy.run_module('benchmarks.throughput', run_name='__main__')"
     _python_without_extras(main, *flags, f"--out={tmp_path / 'table.csv'}")

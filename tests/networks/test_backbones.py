@@ -6,6 +6,7 @@ import safetensors.numpy
 from l2d_jax.networks.convolution import Conv, Mode
 from l2d_jax.networks.pretrained import load_network
 from l2d_jax.networks.wide_resnet import WideResNet
+from tests.networks.torch_efficientnet import random_b1
 
 
 @pytest.mark.parametrize(("name", "published"), [("wrn-28-2", 1.5e6), ("wrn-40-4", 8.9e6)])
@@ -44,20 +45,10 @@ def test_depthwise_slices_equal_the_convolution(stride):
     np.testing.assert_allclose(actual, expected, atol=1e-4)
 
 
-def test_efficientnet_b1_matches_timms_own_model(tmp_path):
-    timm, torch = pytest.importorskip("timm"), pytest.importorskip("torch")
-    torch.manual_seed(0)
-    model, images = timm.create_model("efficientnet_b1", bn_momentum=1.0), torch.randn(8, 3, 64, 64)
-    with torch.no_grad():
-        for weights in (tensor for tensor in model.parameters() if tensor.ndim == 1):
-            weights += 0.2 * torch.randn_like(weights)
-        model(images)  # so that the statistics keep the features from dying away
-        expected = model.eval().forward_features(images).mean(dim=(2, 3)).numpy()
-    safetensors.numpy.save_file(
-        {k: v.numpy() for k, v in model.state_dict().items()}, path := tmp_path / "b1.safetensors"
-    )
+def test_efficientnet_b1_matches_pytorch(tmp_path):
+    images = np.random.default_rng(0).normal(size=(8, 64, 64, 3)).astype("f")
+    tensors, expected = random_b1(images)
+    safetensors.numpy.save_file(tensors, path := tmp_path / "b1.safetensors")
     network, variables = load_network(str(path))
     assert expected.std(axis=0).mean() > 0.05
-    np.testing.assert_allclose(
-        jax.jit(network.apply)(variables, images.numpy().transpose(0, 2, 3, 1)), expected, atol=1e-3
-    )
+    np.testing.assert_allclose(jax.jit(network.apply)(variables, images), expected, atol=1e-3)

@@ -1,5 +1,6 @@
 """WideResNets under CoMatch, whose loss and queue relate the cases of a batch to each other."""
 
+import functools
 import os
 import signal
 import sys
@@ -8,6 +9,7 @@ from unittest import mock
 
 import jax
 import numpy as np
+from jaxlib import _jax
 
 from l2d_jax.core.cases import Cases
 from l2d_jax.expertise.predictor import Pool, PredictorJob
@@ -50,6 +52,10 @@ if __name__ == "__main__":
     folder = Path(sys.argv[1])
     cache_compilations(cache_folder() / "compiled")
     if sys.argv[2:]:
+        # JAX has no setting for this, and gloo would listen on whichever address the host's name has.
+        _jax.make_gloo_tcp_collectives = functools.partial(
+            _jax.make_gloo_tcp_collectives, hostname="127.0.0.1"
+        )
         hosts.join(sys.argv[2], int(sys.argv[3]), 2)
     assert jax.device_count() == 4
     for runs in (1, 5):  # the devices share each batch, and then take a run each

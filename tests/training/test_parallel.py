@@ -1,6 +1,5 @@
 import socket
 import subprocess
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -30,8 +29,6 @@ def assert_equals_one_device(folder, hosts, one_device):
 
 @pytest.mark.slow
 def test_two_hosts_of_two_devices_equal_one_device_and_both_stop_when_one_is_told_to(one_device, tmp_path):
-    if socket.gethostname() not in loopback_names():
-        pytest.skip("gloo listens on the host's own name, and here that is not the loopback address")
     with socket.create_server(("127.0.0.1", 0)) as free:
         address = f"127.0.0.1:{free.getsockname()[1]}"
     hosts = [python("-m", images.__name__, tmp_path, address, host, devices=2) for host in (0, 1)]
@@ -63,8 +60,3 @@ def test_an_accelerator_scans_over_images_that_fit_and_streams_the_others(fits, 
     monkeypatch.setattr(platform, "device_bytes", lambda: images.IMAGES.nbytes * (2 if fits else 1))
     assert_same(images.train(1, log_steps=3), one_device[1], atol=1e-4)
     assert calls == ([(3, True)] if fits else [(1, False)] * 3)
-
-
-def loopback_names():
-    lines = Path("/etc/hosts").read_text().splitlines()
-    return {name for line in lines if line.startswith("127.") for name in line.split()}
