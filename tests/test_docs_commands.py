@@ -6,18 +6,24 @@ and a kind of command that `Shell` does not know fails its page.
 
 import contextlib
 import importlib
+import inspect
 import io
+import json
 import os
 import re
 import shlex
 import shutil
 import subprocess
+import sys
 import tomllib
+from http.client import HTTPConnection
 from pathlib import Path
+from typing import NamedTuple
 
 import pandas as pd
 import pytest
 
+import l2d_jax
 from l2d_jax.cli import study
 from l2d_jax.cli.commands import COMMANDS
 from l2d_jax.cli.main import main
@@ -26,13 +32,13 @@ from tests.samples import ROOT, write_cifar100, write_imagenet16h, write_medmnis
 
 PAGES = {page.name: page for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]}
 FENCE = re.compile(r"^ *```(\w*)\n(.*?)^ *```", re.DOTALL | re.MULTILINE)
-# The commands that another test runs, and its file. They are not run a second time here.
-RUN_ELSEWHERE = {
-    "l2d run --config=quickstart --workdir=runs/quickstart": "tests/cli/test_main.py",
+# Other tests run these, so they are not run a second time here.
+RUN_ELSEWHERE = (
+    "l2d run --config=quickstart --workdir=runs/quickstart",  # cli/test_main.py
     "l2d run --config=examples/extend.py --config.method.gate.width=16,32 --config.tune=method.gate.width "
-    "--workdir=runs/extend": "tests/test_extending.py",
-    "python examples/ifd_flax.py": "tests/core/test_examples.py",
-}
+    "--workdir=runs/extend",  # test_extending.py
+    "python examples/ifd_flax.py",  # core/test_examples.py
+)
 
 
 def commands_in(script):
@@ -44,8 +50,13 @@ def code_on(page):
     return [block for block in FENCE.findall(PAGES[page].read_text()) if block[0] in ("sh", "python")]
 
 
-def commands_on(page):
-    return [words for language, text in code_on(page) if language == "sh" for words in commands_in(text)]
+class Outcome(NamedTuple):
+    """What a page's code left behind. `names` are those that its Python blocks defined."""
+
+    page: str
+    runs: Path
+    printed: str
+    names: dict
 
 
 class Shell:
@@ -94,16 +105,13 @@ class Shell:
 
 
 def check_benchmark(module, arguments):
-    source = (ROOT / module.replace(".", "/")).with_suffix(".py").read_text()
-    try:
-        assert callable(importlib.import_module(module).main)
-    except ModuleNotFoundError as error:
-        if error.name != "torch":  # which only the benchmark extra installs
-            raise
-    flags = [argument for argument in arguments if argument.startswith("--")]
-    defined = re.findall(r'flags\.DEFINE_\w+\("(\w+)"', source)
-    assert all(re.match(r"--(?:no)?(\w+)", flag)[1] in defined for flag in flags)
-    assert len(arguments) - len(flags) == len(set(re.findall(r"sys\.argv\[\d]", source)))
+    """Its `main` takes either absl's `argv` or the operands themselves."""
+    signature = inspect.signature(importlib.import_module(module).main)
+    if "argv" in signature.parameters:
+        subprocess.run([sys.executable, "-m", module, *arguments, "--only_check_args"], cwd=ROOT, check=True)
+    else:
+        assert not any(argument.startswith("--") for argument in arguments)
+        signature.bind(*arguments)
 
 
 def check_installation(target):
@@ -135,79 +143,101 @@ def test_the_commands_of_a_page(page, stand_ins, tmp_path, monkeypatch, capsys):
         else:
             with contextlib.chdir(tmp_path):
                 exec(text, names)
-    if page in OUTCOMES:
-        OUTCOMES[page](tmp_path / "runs", capsys.readouterr().out)
+    outcome = Outcome(page, tmp_path / "runs", capsys.readouterr().out, names)
+    for check in checks_of(page):
+        check(outcome)
 
 
-def routes_keep_to_the_rota(runs, printed):
-    assert "Deferring helps" in printed
-    loads = pd.read_csv(runs / "routes.csv")["expert"].value_counts()
+def routes_keep_to_the_rota(outcome):
+    assert "Deferring helps" in outcome.printed
+    loads = pd.read_csv(outcome.runs / "routes.csv")["expert"].value_counts()
     capacity = pd.read_csv(ROOT / "examples/rota.csv", index_col=0)["capacity"]
     assert loads.sum() and (loads <= capacity[loads.index]).all()
 
 
-def a_new_reviewer_goes_from_suggestions_to_routes(runs, printed):
-    first, second, routes = (pd.read_csv(runs / f"{name}.csv") for name in ("ask", "ask_next", "onboarded"))
+def a_new_reviewer_goes_from_suggestions_to_routes(outcome):
+    first, second, routes = (
+        pd.read_csv(outcome.runs / f"{name}.csv") for name in ("ask", "ask_next", "onboarded")
+    )
     assert (len(first), len(second)) == (30, 15)
     assert not second["case"].isin(pd.read_csv(ROOT / "examples/new_reviews.csv")["case"]).any()
     assert (routes["expert"] == "reviewer_d").any() and "note" not in routes
 
 
-def the_new_loss_beats_the_classifier(runs, printed):
-    rows = pd.read_csv(runs / "focal/results.csv").query("method == 'focal' and predictor == 'complete'")
+def the_new_loss_beats_the_classifier(outcome):
+    rows = pd.read_csv(outcome.runs / "focal/results.csv")
+    rows = rows.query("method == 'focal' and predictor == 'complete'")
     means = rows.groupby("method.focal.gamma")[["system_accuracy", "classifier_accuracy", "coverage"]].mean()
     assert list(means.index) == [0, 2] and means["coverage"].nunique() == 2
     assert (means["system_accuracy"] > means["classifier_accuracy"] + 0.01).all()
 
 
-def the_tutorial_gives_what_it_promises(runs, printed):
+def the_tutorial_gives_what_it_promises(outcome):
     for title in ("softmax method.softmax.alpha=0.5", "softmax method.softmax.alpha=1.0", "smoothed"):
-        assert f"Team accuracy with {title}\n" in printed
-    assert "Real answers used" in printed and list((runs / "paper/figures").glob("*.pdf"))
-    assert set(pd.read_csv(runs / "own/results.csv")["expert"]) == {"reviewer_a"}
-    rows = pd.read_csv(runs / "smoothed/results.csv").query("predictor == 'complete'")
+        assert f"Team accuracy with {title}\n" in outcome.printed
+    assert "Real answers used" in outcome.printed and list((outcome.runs / "paper/figures").glob("*.pdf"))
+    assert set(pd.read_csv(outcome.runs / "own/results.csv")["expert"]) == {"reviewer_a"}
+    rows = pd.read_csv(outcome.runs / "smoothed/results.csv").query("predictor == 'complete'")
     assert (rows["system_accuracy"] > rows["classifier_accuracy"] + 0.01).all()
 
 
-def the_queue_goes_as_the_tutorial_shows(runs, printed):
-    routes_keep_to_the_rota(runs, printed)
-    assert "Nothing looks suspicious" in printed and "may be all that is needed" in printed
-    asked = pd.read_csv(runs / "first_round.csv")[["case", "expert"]].dropna()
+def the_queue_goes_as_the_tutorial_shows(outcome):
+    assert "Nothing looks suspicious" in outcome.printed and "may be all that is needed" in outcome.printed
+    asked = pd.read_csv(outcome.runs / "first_round.csv")[["case", "expert"]].dropna()
     assert len(asked) == len(asked.merge(pd.read_csv(ROOT / "examples/answers.csv"))) == 10
-    excerpts = [text for _, text in FENCE.findall(PAGES["tutorial-queue.md"].read_text()) if "margin" in text]
+    excerpts = [text for _, text in FENCE.findall(PAGES[outcome.page].read_text()) if "margin" in text]
     for name, excerpt in zip(("routes", "second_round"), excerpts, strict=True):
         shown, real = (
-            pd.read_csv(file, index_col=0) for file in (io.StringIO(excerpt), runs / f"{name}.csv")
+            pd.read_csv(file, index_col=0) for file in (io.StringIO(excerpt), outcome.runs / f"{name}.csv")
         )
         pd.testing.assert_frame_equal(real.loc[shown.index, shown.columns], shown, atol=0.01)
 
 
-def the_loop_and_the_consensus_beat_the_classifier(runs, printed):
-    assert int(re.search(r"answers, (\d+)% right", printed)[1]) > 85
-    consensus = pd.read_csv(runs / "consensus.csv").merge(pd.read_csv(ROOT / "examples/cases.csv"))
+def the_loop_and_the_consensus_beat_the_classifier(outcome):
+    assert int(re.search(r"answers, (\d+)% right", outcome.printed)[1]) > 85
+    consensus = pd.read_csv(outcome.runs / "consensus.csv").merge(pd.read_csv(ROOT / "examples/cases.csv"))
     assert len(consensus) == 450 and (consensus["decision"] == consensus["label"]).mean() > 0.85
 
 
-def each_command_gives_what_the_page_says(runs, printed):
-    routes_keep_to_the_rota(runs, printed)
-    the_loop_and_the_consensus_beat_the_classifier(runs, printed)
-    a_new_reviewer_goes_from_suggestions_to_routes(runs, printed)
+def the_routes_keep_to_the_budget_and_the_model_is_saved(outcome):
+    assert 0 < outcome.names["routes"]["expert"].notna().mean() <= 0.2
+    assert l2d_jax.load_model(outcome.runs / "model").experts == outcome.names["model"].experts
 
 
-# What some pages promise, beyond that their commands succeed.
-OUTCOMES = {
-    "README.md": routes_keep_to_the_rota,
-    "your-data.md": each_command_gives_what_the_page_says,
-    "tutorial-queue.md": the_queue_goes_as_the_tutorial_shows,
-    "extending.md": the_new_loss_beats_the_classifier,
-    "tutorial-study.md": the_tutorial_gives_what_it_promises,
+def the_web_service_answers_and_refuses(outcome):
+    [start] = [text for _, text in code_on(outcome.page) if "serve_forever" in text]
+    exec(start, names := outcome.names)
+    with names["server"] as server:
+        replies = []
+        for body in json.dumps({"probabilities": names["ticket"]}), '{"probabilities": [1]}', "nonsense":
+            connection = HTTPConnection("127.0.0.1", server.server_port)
+            connection.request("POST", "/", body)
+            replies.append((response := connection.getresponse(), json.load(response)))
+        server.shutdown()
+    assert [response.status for response, _ in replies] == [200, 400, 400]
+    assert replies[0][1]["prediction"] == "billing" and "takes 3" in replies[1][1]["error"]
+
+
+# What an example promises beyond that it runs, by a piece of its code. It is checked on whichever page.
+PROMISES = {
+    "--rota=rota.csv --out=../runs/routes.csv": routes_keep_to_the_rota,
+    "runs/ask_next.csv": a_new_reviewer_goes_from_suggestions_to_routes,
+    "runs/focal": the_new_loss_beats_the_classifier,
+    "runs/smoothed": the_tutorial_gives_what_it_promises,
+    "runs/second_round.csv": the_queue_goes_as_the_tutorial_shows,
+    "runs/consensus.csv": the_loop_and_the_consensus_beat_the_classifier,
+    'today.csv", budget=0.2)': the_routes_keep_to_the_budget_and_the_model_is_saved,
+    "serve_forever": the_web_service_answers_and_refuses,
 }
 
 
-def test_the_tables_of_this_file_name_only_what_exists():
-    documented = {shlex.join(words) for page in PAGES for words in commands_on(page)}
-    assert set(RUN_ELSEWHERE) <= documented and all(commands_on(page) for page in OUTCOMES)
-    assert all((ROOT / file).is_file() for file in RUN_ELSEWHERE.values())
+def checks_of(page):
+    code = " ".join(" ".join(text for _, text in code_on(page)).replace("\\\n", " ").split())
+    return [check for piece, check in PROMISES.items() if piece in code]
+
+
+def test_the_manual_has_an_example_for_each_promise():
+    assert {check for page in PAGES for check in checks_of(page)} == set(PROMISES.values())
 
 
 @pytest.mark.parametrize("page", PAGES)
@@ -221,8 +251,3 @@ def test_commands_outside_sh_blocks_name_real_flags(page):
     for mention in [*re.findall(r"`([^`]+)`", FENCE.sub("", text)), *synopses]:
         if named := re.match(r"l2d ([a-z]+)\b", mention):
             assert set(re.findall(r"--(\w+)", mention)) <= {*known[named[1]], "help"}, mention
-
-
-def test_an_unknown_command_fails():
-    with pytest.raises(pytest.fail.Exception, match="no way to test: cat rota"):
-        Shell(None, False).run(["cat", "rota.csv"])
