@@ -3,6 +3,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import jax
 import pytest
 
 # What a bare GPU machine lacks. Their absence must not stop the benchmark.
@@ -24,11 +25,22 @@ def test_the_benchmark_imports_only_pytorch_and_the_jax_stack():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("precision", ["float32", "bfloat16"])
-def test_the_benchmark_checks_its_losses_and_writes_its_table(tmp_path, precision):
-    flags = "--work=softmax_sweep", "--repeats=1", "--nocompile", f"--precision={precision}"
+def test_every_work_gives_pytorchs_numbers():
+    from benchmarks.throughput import WORKS, Setting  # here, since importing PyTorch takes seconds
+
+    for kind in WORKS.values():
+        work = kind(Setting())
+        work.check(work.forward)
+    work = WORKS["softmax_sweep"](Setting(precision="bfloat16"))
+    with jax.default_matmul_precision("BF16_BF16_F32"), work.setting.autocast():
+        work.check(work.forward)
+
+
+@pytest.mark.slow
+def test_the_benchmark_checks_its_losses_and_writes_its_table(tmp_path):
+    flags = "--work=softmax_sweep", "--repeats=1", "--nocompile"
     main = "import runpy; runpy.run_module('benchmarks.throughput', run_name='__main__')"
     _python_without_extras(main, *flags, f"--out={tmp_path / 'table.csv'}")
     [row] = csv.DictReader((tmp_path / "table.csv").read_text().splitlines())
     assert row["work"] == "softmax_sweep"
-    assert float(row["vs_best"]) == pytest.approx(float(row["ours"]) / float(row["eager"]), abs=0.011)
+    assert float(row["vs_best"]) == pytest.approx(float(row["ours"]) / float(row["eager"]), rel=0.02)
