@@ -136,12 +136,12 @@ class Policy(NamedTuple):
         case's candidates together, so that it can look ahead to the answers of the others.
         """
         experts, avoidable = len(self.names), decisions.avoidable
-        answered_pairs = answered[0].astype(int) * experts + answered[1]
+        answered_pairs = np.sort(answered[0].astype(int) * experts + answered[1])
 
         def offers(case: np.ndarray, expert: np.ndarray) -> _Offers:
-            may_pay = avoidable[case] > self.fees[expert]
-            if len(answered_pairs):
-                may_pay &= ~np.isin(case.astype(int) * experts + expert, answered_pairs)
+            pairs = case.astype(int) * experts + expert
+            is_new = answered_pairs.searchsorted(pairs) == answered_pairs.searchsorted(pairs, "right")
+            may_pay = is_new & (avoidable[case] > self.fees[expert])
             case, expert = case[may_pay], expert[may_pay]
             margin = worth(case, expert, self.fees[expert]) - self.fees[expert]
             pays = margin > ROUNDING * self.dearest_error
@@ -174,25 +174,25 @@ class Policy(NamedTuple):
         """The offers with the largest total margin that the capacities and the budget allow."""
         count = len(self.ids)
         is_drawn = case_lots(self.ids) < self.audit if self.audit else np.zeros(count, bool)
-        is_wanted, best, useful = np.zeros(count, bool), [], []
-        for offers in parts:
-            is_useful = (offers.margin > 0) | is_drawn[offers.case]
-            is_wanted[offers.case[is_useful]] = True
-            if self.capacity is not None:
-                has_room = self.capacity[offers.expert] > 0
-                offers, is_useful = offers.at(has_room), is_useful[has_room]
-            is_best = np.zeros(len(offers.case), bool)
-            is_best[best_pairs(offers.case, offers.margin, self._lots(offers))] = True
-            best.append(offers.at(is_best))
-            # Only a capacity or an audit can pass over a case's best offer.
-            is_needed = is_best | is_drawn[offers.case] if self.capacity is None else True
-            useful.append(offers.at(is_useful & is_needed))
-        chosen = self._within_limits(_Offers(*map(np.concatenate, zip(*useful, strict=True))), is_drawn)
-
         (expert, shown), (margin, p_expert) = np.full((2, count), NOBODY), np.full((2, count), np.nan)
+        is_wanted, useful = np.zeros(count, bool), []
+
+        def show(offers: _Offers) -> None:
+            shown[offers.case], margin[offers.case], p_expert[offers.case] = offers[1:]
+
+        for offers in parts:
+            is_wanted[offers.case[(offers.margin > 0) | is_drawn[offers.case]]] = True
+            if self.capacity is not None:
+                offers = offers.at(self.capacity[offers.expert] > 0)
+            best = best_pairs(offers.case, offers.margin, self._lots(offers))
+            show(offers.at(best))
+            # Only a capacity or an audit can pass over a case's best offer, so a large batch keeps no others.
+            is_kept = np.full(len(offers.case), self.capacity is not None)
+            is_kept[best] = True
+            useful.append(offers.at((is_kept & (offers.margin > 0)) | is_drawn[offers.case]))
+        chosen = self._within_limits(_Offers(*map(np.concatenate, zip(*useful, strict=True))), is_drawn)
+        show(chosen)
         expert[chosen.case] = chosen.expert
-        for case, *figures in (*best, chosen):
-            shown[case], margin[case], p_expert[case] = figures
         is_sent = expert != NOBODY
         return Choice(expert, shown, margin, p_expert, is_wanted & ~is_sent, is_drawn & is_sent)
 

@@ -32,7 +32,7 @@ class RunningBudget:
                 unspent -= min(_AUDIT_RESERVE, self._audit * self.cases)
             is_admitted = is_admitted and math.ceil(unspent - 1e-9) > 0
             if is_admitted:
-                share_above = (np.fromiter(self.recent, float) > margin).mean()
+                share_above = np.count_nonzero(np.fromiter(self.recent, float) > margin) / len(self.recent)
                 is_admitted = bool(share_above < self.share + unspent / _CATCH_UP)
         self.deferred += is_admitted
         return is_admitted

@@ -79,5 +79,5 @@ def decide_cases(
 
 
 def weigh(model: Model, cases: Cases, answers: Reviews) -> Posterior:
-    answers = answers.sorted()
-    return model.weighing("decide").posterior(cases, answers.replace(expert=model.numbered(answers.expert)))
+    numbered = Reviews(answers.case, model.numbered(answers.expert), answers.answer)
+    return model.weighing("decide").posterior(cases, numbered.sorted())

@@ -93,16 +93,17 @@ class Model:
 
     def without_history(self, experts: int) -> np.ndarray:
         """For so many reviewers, the known ones first."""
-        return np.append(self._is_without_history, np.ones(experts - len(self.experts), bool))
-
-    @functools.cached_property
-    def _is_without_history(self) -> np.ndarray:
-        return (self.known_answers(len(self.experts)) == 0) & ~self.history.assessed
+        return self.numbered(np.arange(experts)) == len(self.experts)
 
     def numbered(self, expert: np.ndarray) -> np.ndarray:
         """As the router knows them: all reviewers with no history are one newcomer."""
-        is_new = self.without_history(max(expert.max(initial=0) + 1, len(self.experts)))
-        return np.where(is_new[expert], len(self.experts), expert)
+        return self._numbers.take(expert, mode="clip")
+
+    @functools.cached_property
+    def _numbers(self) -> np.ndarray:
+        count = len(self.experts)
+        has_history = (self.known_answers(count) > 0) | self.history.assessed
+        return np.append(np.where(has_history, np.arange(count), count), count)
 
     @functools.cached_property
     def weighs_answers(self) -> bool:
