@@ -10,7 +10,7 @@ from l2d_jax.deferral.methods.registry import METHODS
 from l2d_jax.team import fitting
 from tests.networks.test_pretrained import timm_resnet
 from tests.samples import slow_but
-from tests.team.world import CLASSES, PAST, TODAY, make_world
+from tests.team.world import CLASSES, PAST, SKILL, TODAY, make_world
 
 ALONE = TODAY.posterior.max(axis=1).mean()
 
@@ -117,18 +117,24 @@ def test_a_covariate_shows_when_a_reviewer_is_right():
     slow_but(("softmax", "confidence", "ifd", "pop_qi"), [name for name in METHODS if name != "bayes"]),
 )
 def test_every_other_method_routes_on_the_scale_of_margins_and_is_stored_whole(method, monkeypatch, tmp_path):
+    """The classifier is sure of every other case, so neither never nor always deferring will do."""
     monkeypatch.setattr(fitting, "STEPS", 150)
     monkeypatch.setattr(fitting, "LEARNING_RATES", (0.01,))
     if method.startswith("pop"):
         monkeypatch.setitem(METHODS, method, METHODS[method].replace(width=16))
-    reviews = PAST.reviews.query("expert == 'a'") if method == "triage" else PAST.reviews
-    model = l2d_jax.fit(PAST.cases, reviews, probabilities=PAST.probabilities, method=method)
-    routes = l2d_jax.route(model, probabilities=TODAY.probabilities)
-    gain = 0.03 if method in ("softmax", "one_vs_all", "compare_confidence", "ifd") else -0.03
-    assert TODAY.true_accuracy(routes) > ALONE + gain
-    assert routes["margin"].clip(0).mean() == pytest.approx(TODAY.true_accuracy(routes) - ALONE, abs=0.1)
+    good = {"a": (0.8,) * 3}
+    # Triage and the threshold choose no reviewer, and IFD defers only in a reviewer's best class.
+    skill = {"triage": good, "confidence": good, "ifd": SKILL}.get(method, good | {"b": (0.4,) * 3})
+    past, today = (make_world(seed, skill=skill, signal=(0.3, 3)) for seed in (0, 1))
+    model = l2d_jax.fit(past.cases, past.reviews, probabilities=past.probabilities, method=method)
+    routes = l2d_jax.route(model, probabilities=today.probabilities)
+    p_model, p_experts = today.posterior.max(axis=1), today.posterior @ np.transpose(list(skill.values()))
+    never, best = p_model.mean(), np.maximum(p_model, p_experts.max(axis=1)).mean()
+    accuracy, bar = today.true_accuracy(routes, skill), never + 0.6 * (best - never)
+    assert max(never, p_experts.mean(axis=0).max()) < bar < accuracy
+    assert routes["margin"].clip(0).mean() == pytest.approx(accuracy - never, abs=0.1)
     l2d_jax.save_model(model, tmp_path)
-    assert l2d_jax.route(tmp_path, probabilities=TODAY.probabilities).equals(routes)
+    assert l2d_jax.route(tmp_path, probabilities=today.probabilities).equals(routes)
 
 
 def test_images_go_through_an_encoder_whose_weights_must_not_change(tmp_path):

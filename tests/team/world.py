@@ -39,10 +39,12 @@ class World:
         return (self.posterior @ options.T).max(axis=1).mean()
 
 
-def make_world(seed=0, count=600, skill=SKILL, answered=0.7):
+def make_world(seed=0, count=600, skill=SKILL, answered=0.7, signal=1.1):
+    """`signal` is how well the features show the label. Several values are taken in turn."""
     random = np.random.default_rng(seed)
     labels = random.integers(3, size=count)
-    features = 1.1 * np.eye(3, 4)[labels] + random.standard_normal((count, 4))
+    signal = np.resize(signal, (count, 1))
+    features = signal * np.eye(3, 4)[labels] + random.standard_normal((count, 4))
     ids = [f"{seed}-{number:04}" for number in range(count)]
     reviews = []
     for name, accuracies in skill.items():
@@ -57,7 +59,7 @@ def make_world(seed=0, count=600, skill=SKILL, answered=0.7):
     return World(
         pd.DataFrame({"case": ids, "label": CLASSES[labels]}),
         pd.concat(reviews, ignore_index=True),
-        with_ids(special.softmax(1.1 * features[:, :3], axis=1), CLASSES),
+        with_ids(special.softmax(signal * features[:, :3], axis=1), CLASSES),
         with_ids(features, list("wxyz")),
     )
 
