@@ -104,25 +104,25 @@ def _tables(evaluation: _Evaluation, most_reviewers: int | None) -> list[Table]:
 
 def _policy_table(evaluation: _Evaluation) -> Table:
     queue = evaluation["queue"]
-    policies = {name: queue["policies"][name] for name in POLICIES if name in queue["policies"]}
     shown = {"error": "errors"} | ({"cost": "cost of errors"} if queue["has_costs"] else {})
     shown |= {"total": "cost with fees"} if queue["has_fees"] else {}
-    columns = {
-        "who decides": [POLICIES[name].words for name in policies],
-        "reviews": [f"{100 * policy['reviews']:.1f}" for policy in policies.values()],
-        **{title: [interval(policy[key]) for policy in policies.values()] for key, title in shown.items()},
-        "route saves": [interval(queue["saving_over"]["route"].get(name), "+") for name in policies],
-    }
+    rows = [
+        [
+            entry.words,
+            f"{100 * policy['reviews']:.1f}",
+            *(interval(policy[key]) for key in shown),
+            interval(queue["saving_over"]["route"].get(name), "+"),
+        ]
+        for name, entry in POLICIES.items()
+        if (policy := queue["policies"].get(name))
+    ]
     note = (
-        "Intervals are from a bootstrap over groups. The threshold with a random reviewer was tuned in the "
-        f"fit, and defers up to a confidence of {evaluation['confidence_cut']:.3f}."
+        "The model decides the cases that nobody reviewed. The last column is paired by case, and intervals "
+        "are from a bootstrap over groups. The threshold with a random reviewer was tuned in the fit, and "
+        f"defers up to a confidence of {evaluation['confidence_cut']:.3f}."
     )
-    if unreviewed := queue["cases"] - evaluation["cases"]:
-        note += f" Nobody reviewed {counted(unreviewed, 'case')}, which the last column leaves out."
-        accuracy = [evaluation["accuracy"].get(reviewed_key(name)) for name in policies]
-        columns["right, if reviewed"] = list(map(interval, accuracy))
-    rows = list(map(list, zip(*columns.values(), strict=True)))
-    return Table("The whole queue, in 100 cases", note, list(columns), rows, 1)
+    header = ["who decides", "reviews", *shown.values(), "route saves"]
+    return Table("The whole queue, in 100 cases", note, header, rows, 1)
 
 
 def _class_table(queue: dict[str, Any]) -> Table:

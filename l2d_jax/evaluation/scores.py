@@ -7,7 +7,7 @@ import numpy as np
 from l2d_jax.core.scores import budget_curve
 from l2d_jax.evaluation.policies import POLICIES
 from l2d_jax.evaluation.replay import Outcome, Replay
-from l2d_jax.report.intervals import Estimate, bootstrap, calibration, proportion
+from l2d_jax.report.intervals import bootstrap, calibration, complement, proportion
 from l2d_jax.routing.assignment import best_pairs
 
 _CURVE_POINTS = 51
@@ -74,8 +74,7 @@ def reviewed_cases(replay: Replay, outcomes: dict[str, Outcome], queue: dict[str
             for name, outcome in outcomes.items()
         },
         "confidence_cut": replay.model.confidence_cut,
-        "accuracy": bootstrap(right, groups)
-        | {"whole_queue": Estimate(value=1 - error["value"], low=1 - error["high"], high=1 - error["low"])},
+        "accuracy": bootstrap(right, groups) | {"whole_queue": complement(error)},
         "gain_over": bootstrap({key: right["team"] - right[key] for key in right if key != "team"}, groups),
         "best_rival": queue["best_rival"],
         "gain_from": bootstrap(

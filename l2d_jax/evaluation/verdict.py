@@ -18,6 +18,8 @@ _Evaluation = dict[str, Any]
 
 
 class Verdict(enum.Enum):
+    """With its words: against the model alone, and against any other policy."""
+
     BETTER = "helps", "beats"
     UNSURE = "is not shown to help", "is not shown to beat"
     NO_BETTER = "does not help here", "does not beat"
@@ -133,7 +135,10 @@ def _of_route(evaluation: _Evaluation) -> list[str]:
             for name, part in evaluation["gain_from"].items()
         )
         start = POLICIES[_start(queue)].words
-        sentences.append(f"In points of accuracy over {start}, route has {', '.join(parts)} and {last}.")
+        sentences.append(
+            f"On the reviewed cases, in points of accuracy over {start}, route has {', '.join(parts)} and "
+            f"{last}."
+        )
     return sentences
 
 

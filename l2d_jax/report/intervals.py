@@ -38,6 +38,10 @@ def bootstrap(columns: dict[str, np.ndarray], groups: np.ndarray) -> dict[str, E
     }
 
 
+def complement(share: Estimate) -> Estimate:
+    return Estimate(value=1 - share["value"], low=1 - share["high"], high=1 - share["low"])
+
+
 def proportion(right: int, seen: int) -> Estimate | None:
     """With the interval of the Beta posterior from a flat prior, stretched to hold the share itself."""
     if not seen:

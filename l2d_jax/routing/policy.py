@@ -155,7 +155,7 @@ class Policy(NamedTuple):
         if self.available:
             case, expert = self.available
             is_kept = is_open[case] & self.on_duty[expert]
-            self._require_solvable(np.count_nonzero(is_kept))
+            self._require_solvable(int(np.count_nonzero(is_kept)))
             yield case[is_kept], expert[is_kept]
             return
         [cases], [experts] = is_open.nonzero(), self.on_duty.nonzero()

@@ -193,7 +193,8 @@ class Dispatcher:
         self, fee: float, case: object, available: Iterable[Any] | None, answered: Iterable[Any] = ()
     ) -> tuple[Policy, np.ndarray]:
         """For one case, with the room that is left. Also the numbers of those who have answered."""
-        known, strangers = self._names.known, {}
+        known = self._names.known
+        strangers: dict[str, tuple[int, str]] = {}  # by key, each with a number and a name
 
         def numbers(reviewers: Iterable[Any]) -> Iterator[int]:
             for reviewer in reviewers:

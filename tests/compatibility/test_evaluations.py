@@ -32,12 +32,12 @@ def test_a_stored_model_is_evaluated_as_it_was(name, flags, monkeypatch):
 
 
 @pytest.mark.parametrize("name", dict(STORED))
-def test_a_stored_evaluation_gives_a_report_with_each_of_its_policies(name, tmp_path):
+def test_a_stored_evaluation_gives_a_report_with_its_figures(name, tmp_path):
     stored = read_json(Path(__file__).parent / name / "evaluation.json")
     l2d_jax.write_report(stored, tmp_path)
     assert read_json(tmp_path / "evaluation.json") == stored
     page, latex = ((tmp_path / file).read_text() for file in ("report.html", "tables.tex"))
     assert "Let the model decide alone" in page
-    for key, words in {"team": "route", "reviewers": "the reviewers alone"}.items():
+    for key, words in {"team": "route", "model": "the model alone"}.items():
         [row] = [line for line in latex.splitlines() if line.split("&")[0].strip() == words]
         assert f"{100 * (1 - stored['accuracy'][key]['value']):.1f} (" in row
