@@ -91,8 +91,8 @@ class Policy(NamedTuple):
       available: the only pairs that may be chosen, if not all may.
       budget: the largest share of these cases that goes to an expert.
       running: the budget of a stream, for its one next case. It counts that case.
-      audit: the share of the cases that go to an expert at random, before all others. They keep the next log
-        from being only of doubtful cases.
+      audit: the share of the cases that `hand_over` gives to an expert at random, before all others. They
+        keep the next log from being only of doubtful cases.
       dearest_error: the scale of the margins.
     """
 
