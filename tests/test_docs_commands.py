@@ -182,7 +182,8 @@ def the_tutorial_gives_what_it_promises(outcome):
 
 
 def the_queue_goes_as_the_tutorial_shows(outcome):
-    assert "Nothing looks suspicious" in outcome.printed and "may be all that is needed" in outcome.printed
+    assert "Nothing looks suspicious" in outcome.printed
+    assert "not shown to beat" in " ".join(outcome.printed.split())
     asked = pd.read_csv(outcome.runs / "first_round.csv")[["case", "expert"]].dropna()
     assert len(asked) == len(asked.merge(pd.read_csv(ROOT / "examples/answers.csv"))) == 10
     excerpts = [text for _, text in FENCE.findall(PAGES[outcome.page].read_text()) if "margin" in text]
