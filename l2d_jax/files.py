@@ -57,8 +57,8 @@ def digest(*parts: object) -> str:
     return hashed.hexdigest()[:20]
 
 
-def cache_folder() -> Path:
-    """Where downloads, features and compiled programs go unless a config says otherwise."""
+def cache_folder(given: str = "") -> Path:
+    """Where downloads, features and compiled programs go unless a config gives a folder."""
     import platformdirs  # here, so that training and the benchmarks run without it
 
-    return local_path(os.environ.get("L2D_CACHE_DIR") or platformdirs.user_cache_dir("l2d_jax"))
+    return local_path(given or os.environ.get("L2D_CACHE_DIR") or platformdirs.user_cache_dir("l2d_jax"))

@@ -1,6 +1,7 @@
 """Small made-up data, in the layouts that the readers take."""
 
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -143,3 +144,10 @@ def python(*arguments, devices=1, **options):
         "PYTHONPATH": str(ROOT),
     }
     return subprocess.Popen([sys.executable, *map(str, arguments)], env=environment, text=True, **options)
+
+
+def count_trainings(workdir):
+    """Each start of a stage that takes a step opens a file of events, and logs its runs' losses there."""
+    return sum(
+        len(set(re.findall(rb"loss/[\w.-]+", path.read_bytes()))) for path in workdir.rglob("events.*")
+    )

@@ -51,6 +51,7 @@ _LOG = _CASES | {
 }
 _MODEL = {"model": Flag("string", "The model's folder.")}
 _PRIORS = {"priors": Flag("string", "Self-assessments: expert, accuracy, weight and optionally label.")}
+_SEED = {"seed": Flag("integer", "Of the random draws in training. By default 0.")}
 _BUDGET = {"budget": Flag("float", "The largest share of cases to defer, from 0 to 1.")}
 _TERMS = {
     "rota": Flag("string", "A table of expert, capacity and optionally cost. Others are off duty."),
@@ -226,9 +227,13 @@ COMMANDS = {
         | INPUT
         | ENCODER
         | _PRIORS
+        | _SEED
         | {
             "method": Flag("string", "bayes (the default), or any method of the studies."),
             "covariates": Flag("list", "Columns of the cases that bear on reviewers' skill."),
+            "artificial": Flag(
+                "bool", "Also learn from the artificial answers in the table that impute wrote."
+            ),
         },
         _fit,
     ),
@@ -311,6 +316,7 @@ COMMANDS = {
         | INPUT
         | ENCODER
         | _TABLE
+        | _SEED
         | {
             "predictor": Flag("string", "bayes (the default), or any predictor of the limited-expert study."),
             "experts": Flag("list", "The reviewers to fill in. By default all."),

@@ -58,6 +58,12 @@ class HeldOut(NamedTuple):
     cases: Cases
     outcomes: Outcomes
 
+    @classmethod
+    def of_panel(cls, cases: Cases, available: np.ndarray, correct: np.ndarray) -> "HeldOut":
+        """From arrays [expert, case]."""
+        case, expert = np.nonzero(available.T)
+        return cls(cases, Outcomes(case, expert, correct[expert, case]))
+
 
 class GivenContext(NamedTuple):
     """The reviews that a study's protocol names as the experts' contexts.

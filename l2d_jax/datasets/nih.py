@@ -52,7 +52,7 @@ def load_nih(data_dir: Path, settings: NIHSettings, reader: str, side: int) -> D
     cases = read_cases(path, layout)
     cases = cases.at(cases.by_id())
     labels = cases.labels(_CLASSES)
-    readers, reviews, _ = read_reviews(path, cases, _CLASSES)
+    readers, reviews, *_ = read_reviews(path, cases, _CLASSES)
     require(reader in readers, f"{path} has no reader {reader!r}. Set experts to one of {some(readers, 25)}.")
     by_reader, is_labelled = reviews.expert == readers.index(reader), labels[reviews.case] >= 0
     readings = reviews.at(by_reader & is_labelled).sorted()

@@ -60,11 +60,12 @@ def fewest_people(data: Dataset) -> int:
     return 3 if data.shift is None else 2
 
 
-def deal_people(data: Dataset, people: Cohort, seed: int) -> Roster:
+def deal_people(data: Dataset, settings: PeopleSettings, seed: int) -> Roster:
     """With a shift in the cases, `ood` is the unseen half of the people on the higher half of its levels.
 
     Without one, `ood` is the third who are least accurate on training cases. The others are halved at random.
     """
+    people = as_cohort(data, chosen_people(data, settings))
 
     def cohort(members: np.ndarray, cases: np.ndarray | bool = True) -> Cohort:
         members = np.sort(members)

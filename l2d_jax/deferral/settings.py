@@ -4,6 +4,8 @@ import dataclasses
 from typing import Literal
 
 from l2d_jax.core.problem import KnownExperts
+from l2d_jax.errors import require
+from l2d_jax.routing.threshold import Routing
 from l2d_jax.settings import static
 
 
@@ -29,6 +31,14 @@ class Pipeline:
     def visible(self, experts: KnownExperts) -> KnownExperts:
         """As a method gets them."""
         return experts if self.context == "given" else experts.replace(context=None)
+
+
+def require_costs_apply(routing: Routing, pipeline: Pipeline) -> None:
+    require(
+        routing.threshold == "fitted" or pipeline.margins == "isotonic" or not routing.cost,
+        "routing.cost needs routing.threshold=fitted or pipeline.margins=isotonic: most scores are "
+        "not on the scale of a cost.",
+    )
 
 
 # What `l2d fit` ships.

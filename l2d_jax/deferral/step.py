@@ -1,147 +1,176 @@
-"""The one path from known cases and experts to a router: fit every candidate, then choose on validation."""
+"""The third step, on arrays: from an embedding and experts' answers to a router."""
 
 import dataclasses
-import functools
-from collections.abc import Iterator, Sequence
-from typing import cast
+from collections.abc import Mapping
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from l2d_jax.core.arrays import Replaceable, in_groups
-from l2d_jax.core.problem import HeldOut, KnownCases, KnownExperts, Outcomes
-from l2d_jax.deferral.contexts import Contexts, with_covariates_as_features
-from l2d_jax.deferral.fitting import MethodJob, fit_methods
-from l2d_jax.deferral.method import AnyMethod, Method, SparseMethod, Training
-from l2d_jax.deferral.over_backbone import fit_over_backbones
-from l2d_jax.deferral.panel import build_panel, only_training_reviews
+from l2d_jax.core.cases import Cases
+from l2d_jax.core.context import Context
+from l2d_jax.core.problem import HeldOut, KnownCases, KnownExperts
+from l2d_jax.deferral.candidates import Candidate, DeferralJob, choose, train_routers
+from l2d_jax.deferral.method import AnyMethod, Training
+from l2d_jax.deferral.methods.profiles import profile
+from l2d_jax.deferral.methods.registry import METHODS
 from l2d_jax.deferral.router import Router
-from l2d_jax.deferral.settings import Pipeline
-from l2d_jax.deferral.validation import Routed, route_held_out
-from l2d_jax.errors import require
-from l2d_jax.io.limits import within_limit
-from l2d_jax.routing.threshold import Routing
+from l2d_jax.deferral.settings import Pipeline, require_costs_apply
+from l2d_jax.deferral.validation import route_held_out
+from l2d_jax.embedding.classifier import Classifier, fit_classifier
+from l2d_jax.embedding.encoded import Encoded
+from l2d_jax.embedding.step import Embedding
+from l2d_jax.errors import look_up, require
+from l2d_jax.io.arrays import read_answers, read_labels, read_validation
+from l2d_jax.routing.assignment import best_pairs
+from l2d_jax.routing.threshold import Routing, defer
+from l2d_jax.settings import check_limits, configured, require_seed, variants
+from l2d_jax.training.engine import Engine
 from l2d_jax.training.trainer import Trainer
 
-
-@dataclasses.dataclass(frozen=True)
-class DeferralJob(Replaceable):
-    """One setting of a method, for one panel of experts.
-
-    Attributes:
-      stage, name: of its checkpoint. The stage ends in the method's name.
-      learns_answers: whether the router is to weigh answers too, where the method can.
-    """
-
-    stage: str
-    name: str
-    seed: int
-    method: AnyMethod
-    training: Training
-    pipeline: Pipeline
-    known: KnownCases
-    experts: KnownExperts
-    learns_answers: bool = False
-
-    @functools.cached_property
-    def held_out(self) -> HeldOut:
-        if self.experts.validation:
-            return self.experts.validation
-        cases = self.known.cases.at(self.known.is_validation)
-        reviews = self.experts.reviews.of_cases(self.known.is_validation)
-        return HeldOut(cases, Outcomes.of_reviews(reviews, cases.labels))
+TUNABLE = ("method.", "deferral.")
 
 
 @dataclasses.dataclass(frozen=True)
-class Candidate:
-    """A job's result. It routes the validation cases once, and only if something depends on them.
+class DeferralSettings:
+    method: Mapping[str, AnyMethod]  # the one in use, by its name
+    deferral: Training = Training()
+    pipeline: Pipeline = Pipeline()
+    routing: Routing = Routing()
+    engine: Engine = Engine()
+
+
+def best_candidate(
+    settings: DeferralSettings,
+    tuned: Mapping[str, tuple[Any, ...]],
+    known: KnownCases,
+    experts: KnownExperts,
+    seed: int,
+    learns_answers: bool = False,
+) -> Candidate:
+    """Trains every combination of the `tuned` settings, and takes the best on the validation cases."""
+    [name], jobs = settings.method, []
+    for values, variant in variants(settings, tuned):
+        check_limits(variant)
+        run = " ".join([name, *(f"{path}={value}" for path, value in values.items())])
+        trained = variant.method[name], variant.deferral, variant.pipeline
+        jobs.append(DeferralJob(name, run, seed, *trained, known, experts, learns_answers))
+    candidates = train_routers(jobs, Trainer.with_progress(settings.engine))
+    return candidates[choose(candidates, settings.routing)]
+
+
+class Routes(NamedTuple):
+    """Where each case goes.
 
     Attributes:
-      held_back: validation answers that sharpen the experts' contexts, once they have served for tuning.
+      prediction: [case], the model's class.
+      expert: [case], the column of the expert who gets the case, or -1 where the model decides.
+      margin: [case], the best expert's score less the router's threshold. From 0 on, the case is deferred.
+      margins: [case, expert], the same for every expert.
     """
 
+    prediction: np.ndarray
+    expert: np.ndarray
+    margin: np.ndarray
+    margins: np.ndarray
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class TrainedDeferral:
+    """What `train_deferral` returns. Call it on inputs for their `Routes`.
+
+    Attributes:
+      threshold: the score from which a case is deferred. It is infinite if none should be, or all.
+    """
+
+    embedding: Embedding
+    classifier: Classifier
     job: DeferralJob
-    trained: Router
-    held_back: KnownExperts | None = None
+    router: Router
+    experts: int
+    routing: Routing
+    threshold: float
 
-    @functools.cached_property
-    def validated(self) -> Routed:
-        return route_held_out(self.trained, self.job.held_out)
+    def __repr__(self) -> str:
+        return f"TrainedDeferral({self.job.name}, {self.experts} experts, threshold={self.threshold:.3g})"
 
-    @functools.cached_property
-    def router(self) -> Router:
-        return self.trained.updated(self.job.known.cases, self.held_back) if self.held_back else self.trained
+    def __call__(self, inputs: Any) -> Routes:
+        cases = self._cases(self.embedding.encode(inputs))
+        case, expert = np.divmod(np.arange(len(cases.log_probs) * self.experts), self.experts)
+        prediction, scores = self.router.margins(cases, case, expert)
+        best, margins = best_pairs(case, scores), scores - self.threshold
+        chosen = np.where(defer(scores[best], self.threshold, self.routing.budget), expert[best], -1)
+        return Routes(prediction[best], chosen, margins[best], margins.reshape(-1, self.experts))
 
-    def score(self, routing: Routing) -> float:
-        by_accuracy = self.job.pipeline.criterion == "accuracy"
-        return self.validated.net_accuracy(routing) if by_accuracy else self.validated.curve.aursac
+    def for_experts(self, inputs: Any, labels: Any, answers: Any) -> Self:
+        """The router for other experts, of whom only these `answers` are known. Nothing is trained."""
+        able = ", ".join(name for name, method in METHODS.items() if method.adapts)
+        require(
+            self.job.method.adapts, f"{self.job.stage} serves only the experts it trained with. Use {able}."
+        )
+        encoded, classes = self.embedding.encode(inputs), self.embedding.known.classes
+        labels = read_labels(labels, encoded.inputs, classes)
+        reviews, experts = read_answers(answers, labels, classes)
+        router = self.router.for_other_experts(self._cases(encoded, labels), KnownExperts(experts, reviews))
+        # They have answered no validation case, so the threshold rests on their profiles.
+        context = Context.of_reviews(Cases(None, np.zeros((len(labels), classes)), labels), reviews, experts)
+        validation = self.job.known.cases.at(self.job.known.is_validation)
+        p_correct = np.asarray(profile(context).mean)[:, validation.labels]
+        held_out = HeldOut.of_panel(validation, np.ones(p_correct.shape, bool), p_correct)
+        threshold = route_held_out(router, held_out).threshold(self.routing)
+        return dataclasses.replace(self, router=router, experts=experts, threshold=threshold)
 
-
-def train_routers(jobs: Sequence[DeferralJob], trainer: Trainer) -> list[Candidate]:
-    """Jobs of one stage that have the same cases train together, as far as they can share a program."""
-
-    def train(group: list[DeferralJob]) -> list[Candidate]:
-        visible = functools.cache(group[0].pipeline.visible)
-        group = [job.replace(experts=visible(job.experts)) for job in group]
-        is_sparse = isinstance(group[0].method, SparseMethod)
-        return list(_fit_on_reviews(group) if is_sparse else _fit_on_panels(group, trainer))
-
-    return in_groups(jobs, lambda job: (job.stage, job.seed, job.pipeline, job.known), train)
-
-
-def choose(rivals: Sequence[Candidate], routing: Routing = Routing()) -> int:
-    """The position of the candidate that is best on validation cases. A tie goes to the first."""
-    if all(rival.trained is rivals[0].trained for rival in rivals):
-        return 0
-    return int(np.argmax([rival.score(routing) for rival in rivals]))
-
-
-def _fit_on_reviews(jobs: list[DeferralJob]) -> Iterator[Candidate]:
-    """It takes no gradient step, so jobs that differ only in their training are one."""
-
-    routers: dict[tuple[object, ...], Router] = {}
-    for job in jobs:
-        if (key := (job.method, job.experts, job.learns_answers)) not in routers:
-            fit = cast(SparseMethod, job.method).fit_reviews
-            routers[key] = fit(job.known, job.experts, job.pipeline.caution, job.learns_answers)
-        yield Candidate(job, routers[key])
+    def _cases(self, encoded: Encoded, labels: np.ndarray | None = None) -> Cases:
+        cases = self.classifier(self.embedding.outputs(encoded), labels)
+        return cases.replace(images=encoded.images if self.job.training.backbone.name else None)
 
 
-def _fit_on_panels(jobs: list[DeferralJob], trainer: Trainer) -> Iterator[Candidate]:
-    first, method = jobs[0], cast(Method, jobs[0].method)
-    known, pipeline, panels, contexts = first.known, first.pipeline, {}, {}
-    for experts in dict.fromkeys(job.experts for job in jobs):
-        _require_panel_fits(first.stage.rpartition("/")[2], known, experts)
-        panels[experts] = build_panel(method, known, experts, first.seed)
-        if method.adapts:
-            contexts[experts] = Contexts.of(method, known.cases, only_training_reviews(experts, known))
-    runs = [
-        MethodJob(job.name, job.seed, cast(Method, job.method), job.training, panels[job.experts])
-        for job in jobs
-    ]
-    cases = with_covariates_as_features(known.cases.at(_as_slice(known.is_training)))
-    fit = fit_over_backbones if first.training.backbone.name else fit_methods
-    for job, router in zip(jobs, fit(runs, cases, trainer, first.stage), strict=True):
-        router = router.replace(contexts=contexts.get(job.experts), block_size=pipeline.block_size)
-        if pipeline.margins == "isotonic":
-            router = router.calibrated(job.held_out)
-        reviews, held_back = job.experts.reviews, None
-        if method.adapts and not job.experts.context:
-            held_back = KnownExperts(job.experts.count, reviews.at(known.is_validation[reviews.case]))
-        yield Candidate(job, router, held_back)
+def train_deferral(
+    embedding: Embedding,
+    inputs: Any,
+    labels: Any,
+    answers: Any,
+    *,
+    method: str = "bayes",
+    seed: int = 0,
+    validation: Any = None,
+    settings: Mapping[str, Any] | None = None,
+) -> TrainedDeferral:
+    """Learns which cases to hand to which expert, and fits the threshold on the validation cases.
 
+    Args:
+      embedding: from `train_embedding`.
+      inputs: like those of the embedding.
+      labels: [case], the true classes.
+      answers: [case] or [case, expert], real or artificial, with -1 where unknown.
+      method: any of the studies', such as softmax or ifd.
+      seed: of the first weights and the minibatches.
+      validation: [case], true where a case is held out. By default those that the embedding held out, and
+        a fifth of any that it has not met: on its training cases it would look too good to defer.
+      settings: by their paths in a config, under `method.NAME`, `deferral`, `pipeline`, `routing` and
+        `engine`. Of several values under the first two, the best on the validation cases is taken.
 
-def _require_panel_fits(method_name: str, known: KnownCases, experts: KnownExperts) -> None:
-    if not experts.training:  # a study has made its panel dense already
-        remedy = f"{method_name} holds every pair in memory. Use --method=bayes."
-        within_limit(experts.count * len(known.is_validation), "reviewers times cases", "The log", remedy)
-    in_validation = known.is_validation[experts.reviews.case]
-    require(
-        (experts.training or not in_validation.all()) and (experts.validation or in_validation.any()),
-        f"{method_name} needs reviews among both the training and the validation cases.",
+    Returns:
+      A router. `router(inputs)` has each case's `prediction`, `expert` and `margin`. Where the method adapts,
+      `router.for_experts(inputs, labels, answers)` is a router for experts that it never trained with.
+    """
+    require_seed(seed)
+    defaults = DeferralSettings({method: look_up(METHODS, method, "method")})
+    chosen, tuned = configured(defaults, settings or {}, "train_deferral", TUNABLE)
+    require_costs_apply(chosen.routing, chosen.pipeline)
+    encoded, classes = embedding.encode(inputs), embedding.known.classes
+    labels = read_labels(labels, encoded.inputs, classes)
+    reviews, experts = read_answers(answers, labels, classes)
+    is_validation = (
+        embedding.held_out(encoded.inputs) if validation is None else read_validation(validation, labels)
     )
-
-
-def _as_slice(mask: np.ndarray) -> np.ndarray | slice:
-    """Where the mask keeps the first so many cases, as a study's does, since a slice copies no images."""
-    count = int(mask.sum())
-    return slice(count) if mask[:count].all() else mask
+    require(
+        0 < is_validation[reviews.case].mean() < 1,
+        "answers is needed for both training and validation cases. Give more, or fill in artificial ones.",
+    )
+    outputs, on_images = embedding.outputs(encoded), bool(chosen.deferral.backbone.name)
+    require(encoded.encoder or not on_images, "deferral.backbone needs images as inputs.")
+    classifier, cases = fit_classifier(chosen.pipeline.calibration, outputs, labels, classes, is_validation)
+    known = KnownCases(cases.replace(images=encoded.images if on_images else None), is_validation)
+    best = best_candidate(chosen, tuned, known, KnownExperts(experts, reviews), seed)
+    threshold = best.validated.threshold(chosen.routing)
+    return TrainedDeferral(embedding, classifier, best.job, best.router, experts, chosen.routing, threshold)

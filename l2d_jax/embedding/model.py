@@ -56,7 +56,7 @@ class Standardiser:
 
 class EmbeddingOutputs(NamedTuple):
     features: np.ndarray  # [case, feature], the standardised embedding
-    logits: np.ndarray  # [case, class], not calibrated
+    logits: np.ndarray  # [case, class]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -72,7 +72,7 @@ class EmbeddingModel:
         return EmbeddingOutputs(self.standardise_embedding(embedding), logits)
 
 
-def train_embeddings(
+def fit_models(
     runs: dict[str, tuple[int, EmbeddingSettings]],
     features: np.ndarray,
     labels: np.ndarray,

@@ -25,6 +25,10 @@ class ViewSettings:
     dropout: float = static(0.3, 0.0, 1.0)
     noise: float = static(0.3, 0.0)
 
+    def count(self, training_cases: int) -> int:
+        """How many of them get views: the first so many."""
+        return min(self.cases or training_cases, training_cases)
+
 
 def perturb(features: np.ndarray, view: str, draw: int, settings: ViewSettings) -> np.ndarray:
     """A view made from features alone. The weak one has a third of the noise, and no dropout."""

@@ -32,7 +32,7 @@ def as_probabilities(expertise: Expertise, values: np.ndarray) -> np.ndarray:
     return expertise.calibrate(values) if isinstance(expertise, Uncalibrated) else values
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, eq=False)
 class Pool:
     """The training cases, of which an expert has answered a few.
 

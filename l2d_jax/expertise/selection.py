@@ -3,6 +3,14 @@
 import numpy as np
 
 from l2d_jax.errors import require
+from l2d_jax.randomness import generator
+
+
+def asked_cases(
+    seed: int, labels: np.ndarray, answered: np.ndarray, per_class: int | None = None
+) -> np.ndarray:
+    """A seed's draw of the `answered` rows within a label budget, or all of them in that draw's order."""
+    return draw_per_class(generator("asked", seed), labels, answered, per_class or len(labels))
 
 
 def draw_per_class(

@@ -8,6 +8,7 @@ import pandas as pd
 from PIL import Image, ImageOps
 
 from l2d_jax.errors import L2DError, require
+from l2d_jax.io.case_table import CaseTable
 from l2d_jax.notices import counted, some
 from l2d_jax.progress import progress_bar
 
@@ -78,3 +79,8 @@ def load_image(path: Path, side: int | None = None) -> np.ndarray:
         raise L2DError(
             f"{path} cannot be read as an image ({error}). Replace it, or leave its case out."
         ) from error
+
+
+def image_paths(folder: Path, cases: CaseTable) -> list[Path]:
+    names = cases.optional("image")
+    return find_images(folder, list(cases.table.ids if names is None else names))

@@ -10,6 +10,7 @@ import pandas as pd
 
 from l2d_jax.errors import require
 from l2d_jax.files import local_path
+from l2d_jax.io.arrays import read_images
 from l2d_jax.io.image_folder import list_images
 from l2d_jax.io.layout import Layout, as_names
 from l2d_jax.io.matrices import Matrix, read_features
@@ -27,7 +28,7 @@ class InputSources:
 
     probabilities: Any = None
     features: Any = None
-    images: str | os.PathLike[str] | None = None
+    images: Any = None
     text_column: str | None = None
     feature_columns: str | Sequence[str] = ()
     array_classes: Sequence[str] = ()
@@ -48,7 +49,11 @@ class InputSources:
             probabilities = read_probabilities(self.probabilities, layout, classes, cases, self.array_classes)
         if self.features is not None:
             features = read_features(self.features, layout, cases)
-        images = None if self.images is None else local_path(self.images)
+        images: Path | Matrix | None = None
+        if isinstance(self.images, str | os.PathLike):
+            images = local_path(self.images)
+        elif self.images is not None:
+            images = Matrix("The array of images", None, None, read_images(self.images, "images"))
         inputs = Inputs(probabilities, features, images, self.text_column, as_names(self.feature_columns))
         return inputs if cases is None else inputs.joined(cases.ids)
 
@@ -57,7 +62,7 @@ class InputSources:
 class Inputs:
     probabilities: Matrix | None
     features: Matrix | None
-    images: Path | None
+    images: Path | Matrix | None  # a folder, or an array
     text_column: str | None
     feature_columns: tuple[str, ...]
 
@@ -70,14 +75,15 @@ class Inputs:
     def case_table(self) -> pd.DataFrame:
         """A table of the cases that the input holds, in its order."""
         self.require_any()
-        if matrix := self.probabilities or self.features:
-            return pd.DataFrame({"case": range(len(matrix.values)) if matrix.ids is None else matrix.ids})
-        assert self.images is not None
-        return pd.DataFrame({"case": list_images(self.images).index})
+        first = self.probabilities or self.features or self.images
+        if isinstance(first, Path):
+            return pd.DataFrame({"case": list_images(first).index})
+        assert first is not None
+        return pd.DataFrame({"case": range(len(first.values)) if first.ids is None else first.ids})
 
     def joined(self, ids: pd.Series) -> "Inputs":
         """Gives arrays the ids of all cases, in the order of the user's table."""
-        probabilities, features = (
-            matrix and matrix.joined(ids) for matrix in (self.probabilities, self.features)
-        )
-        return dataclasses.replace(self, probabilities=probabilities, features=features)
+        arrays: dict[str, Any] = {
+            name: value.joined(ids) for name, value in vars(self).items() if isinstance(value, Matrix)
+        }
+        return dataclasses.replace(self, **arrays)

@@ -10,9 +10,11 @@ import pandas as pd
 
 from l2d_jax.core.reviews import Reviews
 from l2d_jax.errors import require
+from l2d_jax.io.arrays import row_keys
 from l2d_jax.io.case_table import TEST, TRAIN, CaseTable, read_cases
 from l2d_jax.io.inputs import Inputs, InputSources
 from l2d_jax.io.layout import Layout
+from l2d_jax.io.matrices import Matrix
 from l2d_jax.io.names import class_key
 from l2d_jax.io.reading import Reading
 from l2d_jax.io.review_table import answered_classes, read_reviews
@@ -28,6 +30,7 @@ class Log:
     by_position: whether the cases have no ids but their numbers.
     reading: of the reviews.
     splits: [case], from the split column or `layout.split_time`, if there is either.
+    artificial: the answers that `impute` made up, if they were asked for. They are not among the `reviews`.
     """
 
     cases: CaseTable
@@ -39,6 +42,7 @@ class Log:
     by_position: bool = False
     reading: Reading | None = None
     splits: np.ndarray | None = None
+    artificial: Reviews = dataclasses.field(default_factory=Reviews.empty)
 
     @classmethod
     def read(
@@ -49,6 +53,7 @@ class Log:
         layout: Layout,
         further: Sequence[str] = (),
         classes: tuple[str, ...] = (),
+        with_artificial: bool = False,
     ) -> "Log":
         """In the order of the ids. The classes are those given, or the probabilities', or the labels'.
 
@@ -63,14 +68,19 @@ class Log:
         table.require_no_overlooked_labels(classes)
         labels, order = table.labels(classes), table.by_id()
         experts: tuple[str, ...] = ()
-        answers, reading = Reviews.empty(), None
+        answers, reading, artificial = Reviews.empty(), None, Reviews.empty()
         if reviews is not None:
-            experts, answers, reading = read_reviews(reviews, table, classes)
-        answers = dataclasses.replace(answers, case=np.argsort(order).astype(np.int32)[answers.case])
+            experts, answers, reading, artificial = read_reviews(
+                reviews, table, classes, False, with_artificial
+            )
+        new_case = np.argsort(order).astype(np.int32)
+        answers, artificial = (part.replace(case=new_case[part.case]) for part in (answers, artificial))
         by_position = is_positional(cases, layout.case_names)
         log = cls(table.at(order), classes, labels[order], experts, answers, inputs, by_position, reading)
         return dataclasses.replace(
-            log, splits=log.cases.splits() if layout.split_time == "" else log._split_by_time()
+            log,
+            artificial=artificial,
+            splits=log.cases.splits() if layout.split_time == "" else log._split_by_time(),
         )
 
     def times(self, purpose: str) -> np.ndarray:
@@ -109,6 +119,8 @@ class Log:
     def lasting_ids(self) -> list[str]:
         """A number means nothing in another call, so such a case is known by its label and its input."""
         matrix = self.inputs.features or self.inputs.probabilities
+        if not matrix and isinstance(images := self.inputs.images, Matrix):
+            matrix = dataclasses.replace(images, values=row_keys(images.values)[:, None])
         columns = [*filter(None, [self.inputs.text_column]), *self.inputs.feature_columns]
         if not (self.by_position and (matrix or columns)):
             return list(self.ids)
@@ -143,6 +155,7 @@ class Log:
             cases=self.cases.at(kept),
             labels=self.labels[kept],
             reviews=self.reviews.of_cases(kept),
+            artificial=self.artificial.of_cases(kept),
             splits=None if self.splits is None else self.splits[kept],
         )
 
@@ -194,11 +207,16 @@ class Log:
         signature = np.zeros(len(self.experts), np.uint64)
         np.add.at(signature, expert, pd.util.hash_array(case.astype(int) * len(classes) + answer))
         experts = np.argsort(signature, kind="stable")
-        reviews = self.reviews.replace(expert=np.argsort(experts).astype(np.int32)[expert], answer=answer)
+        new_expert = np.argsort(experts).astype(np.int32)
+        reviews, artificial = (
+            part.replace(expert=new_expert[part.expert], answer=new_class[part.answer]).sorted()
+            for part in (self.reviews, self.artificial)
+        )
         return dataclasses.replace(
             self,
             classes=tuple(self.classes[k] for k in classes),
             labels=np.append(new_class, np.int32(-1))[self.labels],
             experts=tuple(self.experts[e] for e in experts),
-            reviews=reviews.sorted(),
+            reviews=reviews,
+            artificial=artificial,
         )

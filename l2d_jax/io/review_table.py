@@ -38,6 +38,7 @@ class ReadReviews(NamedTuple):
     experts: tuple[str, ...]  # those without an answer included
     reviews: Reviews
     reading: Reading
+    artificial: Reviews  # none unless they were asked for
 
 
 class _Answers(NamedTuple):
@@ -49,10 +50,14 @@ class _Answers(NamedTuple):
 
 
 def read_reviews(
-    source: Any, cases: CaseTable, classes: Sequence[str], may_be_empty: bool = False
+    source: Any,
+    cases: CaseTable,
+    classes: Sequence[str],
+    may_be_empty: bool = False,
+    with_artificial: bool = False,
 ) -> ReadReviews:
     layout, ids = cases.layout, cases.table.ids
-    opened = _without_dropped_rows(_open(source, cases, classes, may_be_empty), layout)
+    opened = _without_dropped_rows(_open(source, cases, classes, may_be_empty), layout, with_artificial)
     table, reading = opened.table, opened.table.reading
     found = _long_answers if opened.expert_column else _wide_answers
     names, row, name_position, answer, gaps = found(opened, classes, layout)
@@ -73,11 +78,15 @@ def read_reviews(
     leave_out_unknown(table, table.ids.iloc[row[(case < 0) & (answer >= 0)]])
     times = read_times(table, layout.time_column)
     reviews = Reviews(case, expert, answer, None if times is None else times[row])
-    reviews = reviews.at((case >= 0) & (answer >= 0))
-    require(len(reviews) or may_be_empty, f"{table.name} holds no answer to any of the cases.")
-    return ReadReviews(
-        tuple(experts), _without_repeats(reviews, reading, layout.conflicts, ids, experts), reading
+    is_usable, is_artificial = (case >= 0) & (answer >= 0), _is_artificial(opened)[row]
+    real, artificial = (
+        _without_repeats(reviews.at(is_usable & kind), reading, layout.conflicts, ids, experts)
+        for kind in (~is_artificial, is_artificial)
     )
+    require(len(real) or may_be_empty, f"{table.name} holds no answer to any of the cases.")
+    pairs = [part.case.astype(int) * len(experts) + part.expert for part in (artificial, real)]
+    artificial = artificial.at(~np.isin(*pairs)).replace(time=None)  # a real answer may have come since
+    return ReadReviews(tuple(experts), real, reading, artificial)
 
 
 def answered_classes(source: Any, cases: CaseTable) -> tuple[str, ...]:
@@ -94,7 +103,16 @@ def _open(source: Any, cases: CaseTable, classes: Sequence[str], may_be_empty: b
     return read_log_table(source, cases, classes, may_be_empty)
 
 
-def _without_dropped_rows(opened: ReviewTable, layout: Layout) -> ReviewTable:
+def _is_artificial(opened: ReviewTable) -> np.ndarray:
+    """[row], as `impute` marks them."""
+    table = opened.table
+    if not (opened.expert_column and (flags := table.find("artificial"))):
+        return np.zeros(len(table.cells), bool)
+    table.reading.use("filter", *dict.fromkeys([*table.reading.parts.get("filter", ()), flags]))
+    return is_among(table.cells[flags], ["true", "1"])
+
+
+def _without_dropped_rows(opened: ReviewTable, layout: Layout, with_artificial: bool) -> ReviewTable:
     table, reading = opened.table, opened.table.reading
     entries = np.ones(len(table.cells), int)  # in each row
     if not opened.expert_column:
@@ -108,11 +126,10 @@ def _without_dropped_rows(opened: ReviewTable, layout: Layout) -> ReviewTable:
             warn(f"{table.name}: no row has {rule}. That column holds {some(table.column(name), 6)}.")
         reading.leave_out(entries[kept & dropped].sum(), f"with {rule}")
         kept &= ~dropped
-    if opened.expert_column and (flags := table.find("artificial")):  # as `impute` writes it
-        artificial = is_among(table.cells[flags], ["true", "1"])
-        reading.leave_out((kept & artificial).sum(), "with an artificial answer")
-        reading.use("filter", *reading.parts.get("filter", ()), flags)
-        kept &= ~artificial
+    artificial = _is_artificial(opened) & (not with_artificial)
+    remedy = ". Only fit can learn from those, if it is given --artificial."
+    reading.leave_out((kept & artificial).sum(), "with an artificial answer", remedy)
+    kept &= ~artificial
     table = table if kept.all() else table.at(kept)
     _warn_of_rejected(table, [name for name in status_columns(table) if name in reading.unused])
     return opened._replace(table=table)

@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple, cast
 
+from l2d_jax.datasets.dataset import Dataset
 from l2d_jax.deferral.method import AnyMethod, Trainable, Training, reads_context_features
 from l2d_jax.deferral.over_backbone import backbone_of
 from l2d_jax.embedding.backbone import Backbone
@@ -68,6 +69,12 @@ def of_method(study: Study, method: AnyMethod, training: Training) -> Cost:
         width * hidden + 4 * experts * hidden**2 if items else width * training.hidden
     )
     return _of_head(steps, training.batch_size + items, weights, width)
+
+
+def embedded_bytes(study: Study, data: Dataset) -> int:
+    """Of one seed's embeddings, with those of the views."""
+    views = 0 if study.views.source == "fresh" else len(study.needed_views) * study.views.draws
+    return 4 * (len(data.labels) + views * study.views.count(data.sizes[0])) * embedding_width(study)
 
 
 def encoder_size(study: Study) -> NetworkSize:

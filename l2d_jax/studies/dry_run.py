@@ -2,7 +2,6 @@
 
 import collections
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,16 +14,9 @@ from l2d_jax.embedding.encoder import PIXELS, Encoder
 from l2d_jax.networks.pretrained import needs_download
 from l2d_jax.notices import counted
 from l2d_jax.studies import costs
-from l2d_jax.studies.embedded import needed_views, view_rows
-from l2d_jax.studies.plan import (
-    PlannedRun,
-    PlannedTraining,
-    multiply_adds,
-    seed_stages,
-    share_out,
-    trainings_of,
-)
+from l2d_jax.studies.plan import PlannedRun, PlannedTraining, embeddings_of, trainings_of
 from l2d_jax.studies.runner import prepare
+from l2d_jax.studies.sharing import multiply_adds, share_out
 from l2d_jax.studies.study import Study
 from l2d_jax.studies.workdir.directory import Workdir
 from l2d_jax.training.checkpoints import Checkpoints
@@ -37,7 +29,8 @@ def describe_study(study: Study, workdir: str | None, workers: int = 1) -> str:
     study, data, plan, _ = prepare(study, folder)
     platform.log_devices(study.engine.devices)
     finished = {*folder.records.finished(plan), *folder.carried_over(study, plan)} if folder else set()
-    first = [training for seed in study.seeds if data.has_features for training in seed_stages(study, seed)]
+    needed = (part for each in embeddings_of(plan) for part in (each.fine_tuning, each.classifier, each))
+    first = list(dict.fromkeys(filter(None, needed))) if data.has_features else []
     trainings = first + trainings_of(plan)
     steps = sum(training.cost.steps for training in trainings)
     sections = [
@@ -60,20 +53,20 @@ def _stages(trainings: Sequence[PlannedTraining], common: set[str], folder: Work
     }
     by_name = collections.defaultdict(list)
     for training in trainings:
-        by_name[Path(training.stage).name].append(training)
+        by_name[training.kind].append(training)
     rows = []
     for name, alike in by_name.items():
-        common_work = {stage: cost.common_multiply_adds for stage, _, cost in alike}
-        work = sum(cost.multiply_adds for _, _, cost in alike) + sum(common_work.values())
+        common_work = {each.stage: each.cost.common_multiply_adds for each in alike}
+        work = sum(each.cost.multiply_adds for each in alike) + sum(common_work.values())
         rows.append(
             {
                 "stage": name,
                 "done by": "one worker a seed" if alike[0].stage in common else "all workers",
                 "trainings": len(alike),
-                "steps": sum(cost.steps for _, _, cost in alike),
-                "steps saved": sum(saved[stage].get(run, 0) for stage, run, _ in alike),
+                "steps": sum(each.cost.steps for each in alike),
+                "steps saved": sum(saved[each.stage].get(each.name, 0) for each in alike),
                 "multiply-adds": work,
-                "memory, MB": int(np.ceil(max(cost.bytes for _, _, cost in alike) / _MB)),
+                "memory, MB": int(np.ceil(max(each.cost.bytes for each in alike) / _MB)),
             }
         )
     return _table(rows)
@@ -81,8 +74,8 @@ def _stages(trainings: Sequence[PlannedTraining], common: set[str], folder: Work
 
 def _data(study: Study, data: Dataset) -> list[str]:
     wanted = {("plain", 0): data.images}
-    viewed = data.images[view_rows(study, data.sizes[0])]
-    views = [(view, draw) for view in needed_views(study) for draw in range(study.views.draws)]
+    viewed = data.images[: study.views.count(data.sizes[0])]
+    views = [(view, draw) for view in study.needed_views for draw in range(study.views.draws)]
     if study.views.source == "images":
         wanted |= dict.fromkeys(views, viewed)
     # A fine-tuned encoder is known only once it is trained, and weights are not downloaded for a dry run.
@@ -100,10 +93,9 @@ def _data(study: Study, data: Dataset) -> list[str]:
         }
         for (view, draw), images in wanted.items()
     ]
-    embedded = len(data.images) + (0 if study.views.source == "fresh" else len(views) * len(viewed))
     memory = (
         f"The images take {data.images.nbytes / _MB:,.0f} MB, and a seed's embeddings about "
-        f"{4 * embedded * costs.embedding_width(study) / _MB:,.0f} MB."
+        f"{costs.embedded_bytes(study, data) / _MB:,.0f} MB."
     )
     return [
         _table(rows),

@@ -11,14 +11,13 @@ from l2d_jax.datasets.dataset import Dataset
 from l2d_jax.embedding.classifier import seems_trained_on
 from l2d_jax.errors import require
 from l2d_jax.io.case_table import TEST, TRAIN, VALIDATION
-from l2d_jax.io.image_folder import load_images, typical_side
+from l2d_jax.io.image_folder import image_paths, load_images, typical_side
 from l2d_jax.io.inputs import InputSources
 from l2d_jax.io.layout import HELP, SINGLE, Layout
 from l2d_jax.io.log import Log
 from l2d_jax.io.names import class_key, match
 from l2d_jax.notices import counted, some, warn
 from l2d_jax.team import diagnostics
-from l2d_jax.team.image_features import image_paths
 
 _NONE = "none"
 # The splits that are made of training groups where the files have none, and one in how many they take.
@@ -79,7 +78,7 @@ def read_folder(folder: Path, files: FolderSettings, largest_side: int) -> Datas
         answer=new_class[log.reviews.answer].astype(np.int32),
     )
     labels, images, probabilities, subclasses = new_class[log.labels][order], None, None, None
-    if inputs.images:  # small ones stay small in memory, since the encoder enlarges them
+    if isinstance(inputs.images, Path):  # small ones stay small in memory, since the encoder enlarges them
         paths = image_paths(inputs.images, cases)
         images = load_images(paths, min(typical_side(paths), largest_side))
     if inputs.probabilities:

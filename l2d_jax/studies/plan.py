@@ -1,170 +1,129 @@
-"""A study as a list of runs, and each worker's share of it."""
+"""A study as one list of runs, with all that each needs. The dry run, the workers and the runner read it."""
 
-import collections
 import dataclasses
-import functools
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from l2d_jax.embedding.backbone import Backbone
 from l2d_jax.studies import costs
 from l2d_jax.studies.study import Row, Study
 
-_SCORING = 1e8  # multiply-adds: no run is free, even if it takes no step
-_TOLERANCE = 1.05  # between two workers' loads
 
+@dataclasses.dataclass(frozen=True, eq=False)
+class PlannedTraining:
+    """One fit of a network, an embedding, a predictor or a method. Runs that need the same one share it."""
 
-class PlannedTraining(NamedTuple):
-    stage: str  # its folder of checkpoints
-    name: str  # there
+    kind: str  # such as "embedding", or the name of a predictor or a method
+    row: Row  # the columns that name it
+    study: Study  # with its swept values in place
     cost: costs.Cost
 
+    @property
+    def seed(self) -> int:
+        return self.row["seed"]
 
-class PlannedProblem(NamedTuple):
-    """One panel of experts, with the answers that a deferral method gets."""
+    @property
+    def name(self) -> str:
+        """Of its checkpoint."""
+        return self.study.run_name(self.row)
 
-    row: Row
-    predictors: tuple[PlannedTraining, ...] = ()
+    @property
+    def stage(self) -> str:
+        """Its folder of checkpoints."""
+        return self.kind if self.kind == "embedding" else f"seed_{self.seed}/{self.kind}"
 
 
-class PlannedRun(NamedTuple):
-    """One setting of a method on one problem, with every value that it is tuned over. It has one record.
+@dataclasses.dataclass(frozen=True, eq=False)
+class PlannedEmbedding(PlannedTraining):
+    """What all the runs of a seed need. The first worker to need it trains it."""
+
+    fine_tuning: PlannedTraining | None
+    classifier: PlannedTraining | None  # the deferral methods' own network, trained without an expert
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class PlannedProblem:
+    """One panel of experts, with the answers that a deferral method gets.
 
     Attributes:
-      group: runs that need the same predictor are one group, which goes to one worker.
+      predictors: those that make its artificial answers, one for each expert.
+      unnamed: further columns. Problems that differ only in these are within one run.
+    """
+
+    embedding: PlannedEmbedding
+    row: Row
+    predictors: tuple[PlannedTraining, ...] = ()
+    unnamed: Row = dataclasses.field(default_factory=dict)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class PlannedCandidate(PlannedTraining):
+    """One setting of a method on one problem."""
+
+    problem: PlannedProblem
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class PlannedRun:
+    """The candidates among which tuning chooses. They have one record.
+
+    Attributes:
+      name: without the tuned settings, since it reports only their best values.
       row: the columns that all its rows share. A tuned setting is None here.
       scope: the settings of which it covers every value, with those values.
     """
 
     name: str
-    seed: int
-    problem: str
-    trainings: tuple[PlannedTraining, ...]
-    group: str
     row: Row
     scope: dict[str, tuple[Any, ...]]
+    candidates: list[PlannedCandidate] = dataclasses.field(default_factory=list)
+
+    @property
+    def seed(self) -> int:
+        return self.row["seed"]
+
+    @property
+    def trainings(self) -> list[PlannedTraining]:
+        """Its predictors first, and without its embedding."""
+        return [*(fit for each in self.candidates for fit in each.problem.predictors), *self.candidates]
 
 
-_Group = list[PlannedRun]
+def plan_embeddings(study: Study) -> Iterator[PlannedEmbedding]:
+    for seed in study.seeds:
+        row, fine_tuning, classifier = {"seed": seed}, None, None
+        if (tuning := study.fine_tuning).enabled:
+            backbone = Backbone(study.encoder.name, study.encoder.size)
+            cost = costs.of_network(backbone, tuning.optimizer.steps, tuning.batch_size)
+            fine_tuning = PlannedTraining("fine_tuning", row, study, cost)
+        if (training := study.deferral).backbone.name:
+            cost = costs.of_network(training.backbone, training.optimizer.steps, training.batch_size)
+            classifier = PlannedTraining("classifier", row, study, cost)
+        for values, variant in study.variants("embedding."):
+            cost = costs.of_embedding(study, variant.embedding)
+            yield PlannedEmbedding("embedding", row | values, variant, cost, fine_tuning, classifier)
 
 
-@dataclasses.dataclass(frozen=True)
-class Wanted:
-    """The runs that an experiment is asked for."""
-
-    runs: Sequence[PlannedRun]
-
-    def has_problem(self, name: str) -> bool:
-        return name in self._problems
-
-    def has_run(self, name: str) -> bool:
-        return name in self._names
-
-    @functools.cached_property
-    def _problems(self) -> set[str]:
-        return {run.problem for run in self.runs}
-
-    @functools.cached_property
-    def _names(self) -> set[str]:
-        return {run.name for run in self.runs}
-
-
-def reported_name(study: Study, row: Row) -> str:
-    """A run's name has no tuned setting, since it reports only the best value."""
-    return study.run_name({key: value for key, value in row.items() if key not in study.tune})
-
-
-def seed_stages(study: Study, seed: int) -> Iterator[PlannedTraining]:
-    """What all the runs of a seed need. The first worker to need one trains it."""
-    name = study.run_name({"seed": seed})
-    if study.fine_tuning.enabled:
-        backbone, tuning = Backbone(study.encoder.name, study.encoder.size), study.fine_tuning
-        cost = costs.of_network(backbone, tuning.optimizer.steps, tuning.batch_size)
-        yield PlannedTraining(f"seed_{seed}/fine_tuning", name, cost)
-    if (training := study.deferral).backbone.name:
-        cost = costs.of_network(training.backbone, training.optimizer.steps, training.batch_size)
-        yield PlannedTraining(f"seed_{seed}/classifier", name, cost)
-    for values, variant in study.variants("embedding."):
-        cost = costs.of_embedding(study, variant.embedding)
-        yield PlannedTraining("embedding", study.run_name({"seed": seed} | values), cost)
-
-
-def method_runs(study: Study, method: str, seed: int, problems: Sequence[PlannedProblem]) -> list[PlannedRun]:
-    """In the order of `fit_sweep`."""
+def plan_method(study: Study, method: str, problems: Sequence[PlannedProblem]) -> list[PlannedRun]:
     runs: dict[str, PlannedRun] = {}
     for values, variant in study.variants("deferral.", f"method.{method}."):
         cost = costs.of_method(variant, variant.method[method], variant.deferral)
         tuned = {path: study.sweep[path] for path in values if path in study.tune}
         for problem in problems:
-            row, problem_name = problem.row | {"method": method} | values, study.run_name(problem.row)
-            name = reported_name(study, row)
-            group = problem.predictors[0].name if problem.predictors else name
-            shared, scope = row | dict.fromkeys(tuned), tuned | study.scope()
-            run = runs.get(
-                name, PlannedRun(name, seed, problem_name, problem.predictors, group, shared, scope)
-            )
-            training = PlannedTraining(f"seed_{seed}/{method}", study.run_name(row), cost)
-            runs[name] = run._replace(trainings=(*run.trainings, training))
+            shared = problem.row | {"method": method} | values | dict.fromkeys(tuned)
+            name, row = study.run_name(shared), problem.row | problem.unnamed | {"method": method} | values
+            run = runs.setdefault(name, PlannedRun(name, shared, tuned | study.scope()))
+            run.candidates.append(PlannedCandidate(method, row, variant, cost, problem))
     return list(runs.values())
 
 
+def problems_of(runs: Iterable[PlannedRun]) -> list[PlannedProblem]:
+    return list(dict.fromkeys(candidate.problem for run in runs for candidate in run.candidates))
+
+
+def embeddings_of(runs: Iterable[PlannedRun]) -> list[PlannedEmbedding]:
+    return list(dict.fromkeys(problem.embedding for problem in problems_of(runs)))
+
+
 def trainings_of(runs: Iterable[PlannedRun]) -> list[PlannedTraining]:
+    """Their predictors and candidates."""
     return list(dict.fromkeys(training for run in runs for training in run.trainings))
-
-
-def multiply_adds(runs: Sequence[PlannedRun]) -> float:
-    """Of these runs on one worker."""
-    return sum(_added_costs([runs]))
-
-
-def share_out(plan: Sequence[PlannedRun], workers: int) -> list[list[PlannedRun]]:
-    """Cuts the plan into mostly consecutive parts of about equal cost, so that neighbours share batches.
-
-    It depends on nothing but the plan, and so workers need not talk to each other.
-    """
-    by_group = collections.defaultdict(list)
-    for run in plan:
-        by_group[run.group].append(run)
-    groups = list(by_group.values())
-    shares = _consecutive_parts(groups, workers)
-    _even_out(shares)
-    worker_of = {runs[0].group: worker for worker, share in enumerate(shares) for runs in share}
-    return [[run for run in plan if worker_of[run.group] == worker] for worker in range(workers)]
-
-
-def _consecutive_parts(groups: list[_Group], workers: int) -> list[list[_Group]]:
-    """None passes the mean by much, but for the last, which takes what is left."""
-    parts, mean = [], sum(_added_costs(groups)) / workers
-    for later_workers in range(workers - 1, 0, -1):
-        load, count = 0.0, 0
-        for added in _added_costs(groups):
-            is_full = load + added / 2 > mean or load + added > _TOLERANCE * mean
-            if count and (is_full or len(groups) - count <= later_workers):
-                break
-            load, count = load + added, count + 1
-        parts.append(groups[:count])
-        groups = groups[count:]
-    return [*parts, groups]
-
-
-def _even_out(shares: list[list[_Group]]) -> None:
-    """Where large groups leave the parts uneven, the lightest takes small ones from the heaviest."""
-    while True:
-        loads = [sum(_added_costs(share)) for share in shares]
-        heaviest, lightest = shares[loads.index(max(loads))], shares[loads.index(min(loads))]
-        if max(loads) <= _TOLERANCE * min(loads) or sum(_added_costs([*lightest, heaviest[-1]])) >= max(
-            loads
-        ):
-            return
-        lightest.append(heaviest.pop())
-
-
-def _added_costs(groups: Iterable[Sequence[PlannedRun]]) -> Iterator[float]:
-    """What each group adds to a worker who has those before it."""
-    stages: set[str] = set()
-    for runs in groups:
-        added = _SCORING * len(runs)
-        for stage, _, cost in trainings_of(runs):
-            added += cost.multiply_adds + (0 if stage in stages else cost.common_multiply_adds)
-            stages.add(stage)
-        yield added

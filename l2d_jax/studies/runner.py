@@ -2,12 +2,9 @@
 
 import contextlib
 import dataclasses
-import itertools
 import logging
 import os
-from collections.abc import Callable, Iterator
-from operator import attrgetter
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple
 
 import pandas as pd
 
@@ -16,12 +13,10 @@ from l2d_jax.backend import platform
 from l2d_jax.datasets.dataset import Dataset
 from l2d_jax.progress import progress_bar
 from l2d_jax.studies.embedded import CaseSource
-from l2d_jax.studies.limited.settings import LimitedStudy, plan_limited
-from l2d_jax.studies.limited.trial import LimitedExperiment
-from l2d_jax.studies.plan import PlannedRun, Wanted, share_out
-from l2d_jax.studies.population.settings import PopulationStudy, plan_population
-from l2d_jax.studies.population.trial import PopulationExperiment
-from l2d_jax.studies.scored import Scored
+from l2d_jax.studies.kinds import STUDIES
+from l2d_jax.studies.plan import PlannedRun
+from l2d_jax.studies.sharing import share_out
+from l2d_jax.studies.stages import carry_out
 from l2d_jax.studies.study import Study
 from l2d_jax.studies.workdir.directory import Workdir
 from l2d_jax.studies.workdir.records import key_columns
@@ -33,25 +28,6 @@ from l2d_jax.training.monitor import ProgressMonitor
 from l2d_jax.training.trainer import Trainer
 
 log = logging.getLogger(__name__)
-
-
-class Experiment(Protocol):
-    source: CaseSource
-
-    def run_seed(self, seed: int, wanted: Wanted) -> Iterator[Scored]:
-        """The rows of one run come together."""
-
-
-class Kind(NamedTuple):
-    settings: type[Study]
-    plan: Callable[[Any], list[PlannedRun]]
-    experiment: Callable[[Any, Trainer, Dataset], Experiment]
-
-
-STUDIES = {
-    LimitedStudy.name: Kind(LimitedStudy, plan_limited, LimitedExperiment),
-    PopulationStudy.name: Kind(PopulationStudy, plan_population, PopulationExperiment),
-}
 
 
 class Prepared(NamedTuple):
@@ -68,7 +44,7 @@ def prepare(study: Study, folder: Workdir | None) -> Prepared:
         data = study.open_dataset()
         study = study.suited_to(data)
     study = folder.continued(study, data) if folder else study
-    return Prepared(study, data, STUDIES[study.name].plan(study), warned)
+    return Prepared(study, data, STUDIES[study.name].plan(study, data), warned)
 
 
 def run_study(
@@ -102,24 +78,18 @@ def _run_share(prepared: Prepared, folder: Workdir, share: list[PlannedRun], pro
     if writes:  # other hosts only lend their devices
         monitor = ProgressMonitor(folder.path / "tensorboard", profile)
         trainer = dataclasses.replace(trainer, monitor=monitor, lock=folder.turn)
-    seeds = tuple(dict.fromkeys(run.seed for run in share))
-    experiment = STUDIES[study.name].experiment(dataclasses.replace(study, seeds=seeds), trainer, data)
+    source = CaseSource(study, trainer, data)
+    experts = STUDIES[study.name].experts(study, source)
     if writes:
-        folder.claim(study, data, plan, experiment.source.fingerprint, warned)
+        folder.claim(study, data, plan, source.fingerprint, warned)
     hosts.wait()  # so that all read the records once they are up to date,
     finished = folder.records.finished(share)
     hosts.wait()  # and before one is added
     if finished:
         log.info("Resuming %s: %d of %d runs are finished.", folder.path, len(finished), len(share))
-    columns, by_name = key_columns(study, plan), {run.name: run for run in share}
+    columns, wanted = key_columns(study, plan), [run for run in share if run.name not in finished]
     with progress_bar("runs", "run", len(share), len(finished)) as bar:
-        for seed in seeds:
-            if not (wanted := [run for run in share if run.seed == seed and run.name not in finished]):
-                continue
-            for name, of_run in itertools.groupby(
-                experiment.run_seed(seed, Wanted(wanted)), attrgetter("run")
-            ):
-                results = list(of_run)
-                if writes:
-                    folder.records.write(by_name[name], results, data, columns)
-                bar.update()
+        for run, results in carry_out(wanted, source, experts, trainer):
+            if writes:
+                folder.records.write(run, results, data, columns)
+            bar.update()

@@ -12,7 +12,8 @@ from l2d_jax.datasets.registered import RegisteredExpert
 from l2d_jax.datasets.registry import AUTO, DATASETS, EXPERTS
 from l2d_jax.deferral.method import AnyMethod, Training
 from l2d_jax.deferral.methods.registry import METHODS
-from l2d_jax.deferral.settings import Pipeline
+from l2d_jax.deferral.settings import Pipeline, require_costs_apply
+from l2d_jax.deferral.step import TUNABLE
 from l2d_jax.embedding.backbone import FineTuning
 from l2d_jax.embedding.encoder import PIXELS, EncoderSettings
 from l2d_jax.embedding.model import EmbeddingSettings
@@ -22,21 +23,15 @@ from l2d_jax.expertise.predictor import Predictor
 from l2d_jax.expertise.predictors.registry import PREDICTORS
 from l2d_jax.files import cache_folder, local_path
 from l2d_jax.routing.threshold import Routing
-from l2d_jax.settings import check_limits, flatten, override, static
+from l2d_jax.settings import LARGEST_SEED, check_limits, flatten, override, static, variants
 from l2d_jax.studies.folder import FolderSettings, read_folder
 from l2d_jax.studies.small import shrunk
 from l2d_jax.training.engine import Engine
 
-TUNABLE = ("method.", "deferral.")
 SWEEPABLE = (*TUNABLE, "predictor.", "expert.", "embedding.", "routing.")
 IMAGENET16H = "imagenet16h"  # a folder of tables under `data_dir`
 
 Row = dict[str, Any]  # of results.csv
-
-
-class Variant(NamedTuple):
-    values: Row  # of the swept settings, by path
-    study: Any  # with those values in place
 
 
 class ExpertVariant(NamedTuple):
@@ -62,7 +57,7 @@ class Study:
     data_dir: str = ""
     cache_dir: str = ""
     files: FolderSettings = FolderSettings()
-    seeds: tuple[int, ...] = static((0, 1, 2, 3, 4), 0, 2**31 - 1)
+    seeds: tuple[int, ...] = static((0, 1, 2, 3, 4), 0, LARGEST_SEED)
     encoder: EncoderSettings = EncoderSettings()
     fine_tuning: FineTuning = FineTuning()
     views: ViewSettings = ViewSettings()
@@ -90,8 +85,12 @@ class Study:
         return ()
 
     @property
+    def needed_views(self) -> list[str]:
+        return sorted({view for predictor in self.predictor.values() for view in predictor.views})
+
+    @property
     def cache(self) -> Path:
-        return local_path(self.cache_dir) if self.cache_dir else cache_folder()
+        return cache_folder(self.cache_dir)
 
     @property
     def data_folder(self) -> Path:
@@ -156,10 +155,6 @@ class Study:
     def _is_named(self, column: str, row: Row) -> bool:
         return column not in self.unnamed or row[column] != self.unnamed[column]
 
-    def further_columns(self) -> dict[str, tuple[Any, ...]]:
-        """Those that name a row, but are neither in the plan nor swept, with their values."""
-        return {}
-
     def scope(self) -> dict[str, tuple[Any, ...]]:
         """The settings whose values all give rows within one run. If one grows, the run is scored again."""
         return {path: values for path, values in self.sweep.items() if path.startswith("routing.")}
@@ -172,10 +167,6 @@ class Study:
                 require(values or path == "tune", f"{path} is empty. Give at least one value.")
                 require(len(set(values)) == len(values), f"{path} has the same value twice: {values}.")
         for path, values in self.sweep.items():
-            require(
-                path in settings and path.startswith(SWEEPABLE),
-                f"{path} takes one value. Only settings under {', '.join(SWEEPABLE)} can be swept.",
-            )
             for value in values:
                 check_limits(override(self, {path: value}))
         check_limits(self)
@@ -192,12 +183,8 @@ class Study:
                 path in settings and path.startswith(TUNABLE),
                 f"tune names {path}, but only settings under {' and '.join(TUNABLE)} can be tuned.",
             )
-        for routing in (variant.study.routing for variant in self.variants("routing.")):
-            require(
-                routing.threshold == "fitted" or self.pipeline.margins == "isotonic" or not routing.cost,
-                "routing.cost needs routing.threshold=fitted or pipeline.margins=isotonic: most scores are "
-                "not on the scale of a cost.",
-            )
+        for _, variant in self.variants("routing."):
+            require_costs_apply(variant.routing, self.pipeline)
         study = dataclasses.replace(
             self,
             method={name: look_up(self.method, name, "method") for name in self.methods},
@@ -217,12 +204,11 @@ class Study:
         """Every setting by its path, with all the values of those that are swept."""
         return {"study": self.name, **flatten(dataclasses.replace(self, sweep={}, unnamed={})), **self.sweep}
 
-    def variants(self, *prefixes: str) -> Iterator[Variant]:
+    def variants(self, *prefixes: str) -> Iterator[tuple[Row, Self]]:
         """Every combination of the swept settings under these prefixes."""
-        paths = [path for path in self.sweep if path.startswith(prefixes)]
-        for combination in itertools.product(*(self.sweep[path] for path in paths)):
-            values = dict(zip(paths, combination, strict=True))
-            yield Variant(values, override(self, values))
+        return variants(
+            self, {path: values for path, values in self.sweep.items() if path.startswith(prefixes)}
+        )
 
     def expert_variants(self) -> dict[str, ExpertVariant]:
         """Each of the `experts` under each combination of their swept settings, by `expert_label`."""

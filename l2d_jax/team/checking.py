@@ -1,7 +1,7 @@
 """`check`: what the files hold, and what looks wrong in them."""
 
-import os
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,7 @@ import pandas as pd
 
 from l2d_jax import notices
 from l2d_jax.bayes.drift import find_drift
-from l2d_jax.io.image_folder import load_image
+from l2d_jax.io.image_folder import image_paths, load_image
 from l2d_jax.io.inputs import InputSources
 from l2d_jax.io.layout import Layout
 from l2d_jax.io.log import Log
@@ -18,7 +18,6 @@ from l2d_jax.notices import some, warn
 from l2d_jax.report.intervals import proportion
 from l2d_jax.team import diagnostics
 from l2d_jax.team.covariates import Covariate
-from l2d_jax.team.image_features import image_paths
 from l2d_jax.team.reviewer_checks import vote_of_the_others, warn_of_changes, warn_of_reviewers
 from l2d_jax.team.text_features import read_texts
 from l2d_jax.team.unlabelled import obstacle_to_learning
@@ -30,7 +29,7 @@ def check(
     *,
     probabilities: Any = None,
     features: Any = None,
-    images: str | os.PathLike[str] | None = None,
+    images: Any = None,
     text_column: str | None = None,
     feature_columns: str | Sequence[str] = (),
     layout: Layout = Layout(),
@@ -61,7 +60,7 @@ def _summary(log: Log) -> dict[str, Any]:
     inputs, splits = log.inputs, log.splits
     if inputs.features:
         inputs.features.rows(log.ids)
-    for path in image_paths(inputs.images, log.cases) if inputs.images else ():
+    for path in image_paths(inputs.images, log.cases) if isinstance(inputs.images, Path) else ():
         load_image(path)
     if inputs.text_column:
         read_texts(log.cases.table, inputs.text_column)

@@ -53,7 +53,7 @@ def decide(
     allowed = None if available is None else read_available(available, table.table, terms.directory, layout)
     on_duty, answers = terms.on_duty, Reviews.empty()
     if reviews is not None and not (isinstance(reviews, list | pd.DataFrame) and len(reviews) == 0):
-        experts, answers, _ = read_reviews(reviews, given, model.classes, may_be_empty=True)
+        experts, answers, *_ = read_reviews(reviews, given, model.classes, may_be_empty=True)
         expert = terms.directory.number(experts)[answers.expert]
         answers = Reviews(np.argsort(order)[answers.case], expert, answers.answer)
     policy = terms.policy(table.table.ids, fee, surcharge)

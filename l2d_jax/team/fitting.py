@@ -2,7 +2,6 @@
 
 import dataclasses
 import logging
-import os
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -15,9 +14,8 @@ from l2d_jax.core.problem import KnownCases, KnownExperts
 from l2d_jax.core.reviews import Assessments
 from l2d_jax.deferral.method import Training, can_learn_answers, reads_priors, reads_weights
 from l2d_jax.deferral.methods.registry import METHODS
-from l2d_jax.deferral.router import Router
 from l2d_jax.deferral.settings import FOR_A_LOG
-from l2d_jax.deferral.step import DeferralJob, choose, train_routers
+from l2d_jax.deferral.step import DeferralSettings, best_candidate
 from l2d_jax.embedding.classifier import Classifier, fit_classifier
 from l2d_jax.embedding.ridge import assign_folds
 from l2d_jax.errors import look_up, require
@@ -29,16 +27,14 @@ from l2d_jax.io.log import Log
 from l2d_jax.io.sheets import Source
 from l2d_jax.io.staffing import Directory, read_priors
 from l2d_jax.notices import counted
-from l2d_jax.settings import override
+from l2d_jax.settings import require_seed
 from l2d_jax.team import diagnostics
 from l2d_jax.team.baselines import confidence_cuts
 from l2d_jax.team.model import History, Model
 from l2d_jax.team.preprocessor import Preprocessor
 from l2d_jax.team.reviewer_checks import IGNORES_TIME, USES_RECENT, warn_of_changes, warn_of_reviewers
 from l2d_jax.team.unlabelled import require_learnable
-from l2d_jax.training.monitor import ProgressMonitor
 from l2d_jax.training.optimizer import Optimizer
-from l2d_jax.training.trainer import Trainer
 
 # The candidates, for a method that takes gradient steps.
 LEARNING_RATES, STEPS = (1e-4, 1e-3, 1e-2), 600
@@ -51,7 +47,7 @@ def fit(
     *,
     probabilities: Any = None,
     features: Any = None,
-    images: str | os.PathLike[str] | None = None,
+    images: Any = None,
     text_column: str | None = None,
     feature_columns: str | Sequence[str] = (),
     method: str = "bayes",
@@ -59,14 +55,24 @@ def fit(
     priors: Source | None = None,
     encoder: str | None = None,
     image_size: int | None = None,
+    artificial: bool = False,
+    seed: int = 0,
     layout: Layout = Layout(),
 ) -> Model:
-    """Learns who is right where, from the cases outside the test split. See docs/your-data.md."""
+    """Learns who is right where, from the cases outside the test split. See docs/your-data.md.
+
+    With `artificial`, the method also learns from the answers that `impute` made up. The `seed` sets the
+    first weights and the minibatches of a method that takes gradient steps.
+    """
     needs_labels = not can_learn_answers(look_up(METHODS, method, "method"))
     require_takes_priors(method, priors)
+    require_seed(seed)
     covariates = as_names(covariates)
     sources = InputSources(probabilities, features, images, text_column, feature_columns)
-    log = Log.read(cases, reviews, sources, layout, covariates)
+    log = Log.read(cases, reviews, sources, layout, covariates, with_artificial=artificial)
+    require(
+        len(log.artificial) or not artificial, "--artificial needs the table that impute wrote as --reviews."
+    )
     diagnostics.warn_if_groups_cross(log)
     require(
         not needs_labels or log.is_test.all() or (log.labels[log.reviews.case] >= 0).any(),
@@ -97,8 +103,11 @@ def fit(
         )
 
     known = KnownCases(classified, _is_validation(log), log.cases.groups())
-    experts = KnownExperts(len(directory.names), history.reviews.replace(time=None), assessments)
-    router = _fit_router(method, known, experts)
+    learnt_from = history.reviews.replace(time=None).plus(log.artificial)
+    experts = KnownExperts(len(directory.names), learnt_from, assessments)
+    settings = DeferralSettings({method: METHODS[method]}, Training(Optimizer(STEPS)), FOR_A_LOG)
+    tuned = {"deferral.optimizer.learning_rate": LEARNING_RATES}
+    router = best_candidate(settings, tuned, known, experts, seed, learns_answers=True).router
     cuts = confidence_cuts(classified, history, is_trusted)
     return Model(method, tuple(directory.names), preprocessor, classifier, router, history, *cuts)
 
@@ -144,16 +153,6 @@ def read_assessments(
 def in_first_fold(log: Log) -> np.ndarray:
     """A fifth of the groups, to hold out."""
     return assign_folds(_checked_groups(log)) == 0
-
-
-def _fit_router(method: str, known: KnownCases, experts: KnownExperts) -> Router:
-    job = DeferralJob(method, method, 0, METHODS[method], Training(), FOR_A_LOG, known, experts, True)
-    jobs = [
-        override(job, {"name": f"{method} rate={rate}", "training.optimizer": Optimizer(STEPS, rate)})
-        for rate in LEARNING_RATES
-    ]
-    candidates = train_routers(jobs, Trainer(monitor=ProgressMonitor(None)))
-    return candidates[choose(candidates)].router
 
 
 def _is_validation(log: Log) -> np.ndarray:

@@ -10,7 +10,8 @@ from l2d_jax.embedding.encoder import PIXELS, Encoder, EncoderSettings
 from l2d_jax.errors import require
 from l2d_jax.files import cache_folder
 from l2d_jax.io.case_table import CaseTable
-from l2d_jax.io.image_folder import find_images, load_image, typical_side
+from l2d_jax.io.image_folder import image_paths, load_image, typical_side
+from l2d_jax.io.matrices import Matrix
 from l2d_jax.networks.dinov2 import PATCH
 from l2d_jax.settings import check_limits
 
@@ -24,26 +25,36 @@ class ImageFeatures:
     fingerprint: str
 
     @classmethod
-    def fit(cls, folder: Path, cases: CaseTable, encoder: str | None, size: int | None) -> "ImageFeatures":
+    def fit(
+        cls, images: Path | Matrix, cases: CaseTable, encoder: str | None, size: int | None
+    ) -> "ImageFeatures":
         """Without a size, that of the images, within the range that the encoders are good at."""
         encoder = encoder or EncoderSettings.name
         require(encoder != PIXELS, "--encoder must be a pretrained network. Give pixels as --features.")
         if size is None:
-            size = int(np.clip(typical_side(image_paths(folder, cases)), _SMALLEST, _LARGEST))
+            side = (
+                typical_side(image_paths(images, cases))
+                if isinstance(images, Path)
+                else min(images.values.shape[1:3])
+            )
+            size = int(np.clip(side, _SMALLEST, _LARGEST))
             size += -size % PATCH if "dinov2" in encoder.lower() else 0
         settings = EncoderSettings(str(Path(encoder).resolve()) if Path(encoder).exists() else encoder, size)
         check_limits(settings)
         return cls(settings.name, size, Encoder(settings).fingerprint)
 
-    def __call__(self, folder: Path, cases: CaseTable) -> np.ndarray:
+    def __call__(self, images: Path | Matrix, cases: CaseTable) -> np.ndarray:
         encoder = Encoder(EncoderSettings(self.encoder, self.size))
         require(
             encoder.fingerprint == self.fingerprint,
             f"The weights of {self.encoder} are not those that the model was fitted with. Fit it again.",
         )
-        return cached_features(
-            cache_folder() / "features", encoder, _Lazy(image_paths(folder, cases), self.size)
+        pixels = (
+            _Lazy(image_paths(images, cases), self.size)
+            if isinstance(images, Path)
+            else images.rows(cases.table.ids)
         )
+        return cached_features(cache_folder() / "features", encoder, pixels)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -58,8 +69,3 @@ class _Lazy:
 
     def __getitem__(self, rows: slice) -> np.ndarray:
         return np.stack([load_image(path, self.size) for path in self.paths[rows]])
-
-
-def image_paths(folder: Path, cases: CaseTable) -> list[Path]:
-    names = cases.optional("image")
-    return find_images(folder, list(cases.table.ids if names is None else names))

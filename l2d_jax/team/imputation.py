@@ -1,37 +1,30 @@
 """`impute`: artificial answers for a user's log."""
 
-import os
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from l2d_jax.core.cases import Cases
 from l2d_jax.core.reviews import Reviews
-from l2d_jax.embedding.classifier import InputArrays, InputScaling, fit_classifier
-from l2d_jax.embedding.model import EmbeddingSettings, train_embeddings
-from l2d_jax.embedding.views import ViewSettings, perturb
+from l2d_jax.embedding.classifier import InputScaling
+from l2d_jax.embedding.step import train_embedding
 from l2d_jax.errors import look_up, require
-from l2d_jax.expertise.artificial import artificial_answers
-from l2d_jax.expertise.predictor import Expertise, JointPredictor, Pool, Predictor, PredictorJob
 from l2d_jax.expertise.predictors.registry import PREDICTORS
+from l2d_jax.expertise.step import ExpertiseSettings, fit_experts
 from l2d_jax.io.inputs import InputSources
 from l2d_jax.io.layout import Layout, as_names
 from l2d_jax.io.limits import within_limit
 from l2d_jax.io.log import Log
 from l2d_jax.io.names import match
 from l2d_jax.notices import some, warn
-from l2d_jax.randomness import generator
 from l2d_jax.settings import flatten, override
 from l2d_jax.team.fitting import in_first_fold
 from l2d_jax.team.preprocessor import Preprocessor
-from l2d_jax.training.monitor import ProgressMonitor
-from l2d_jax.training.trainer import Trainer
 
 # A schedule for minutes, not hours. Aligning to "uniform", as published, would pull good reviewers to 50%.
-_SETTINGS = {"optimizer.steps": 1000, "alignment": "labelled"}
-_EMBEDDING = override(EmbeddingSettings(width=128), {"optimizer.steps": 1000})
+_PREDICTOR = {"optimizer.steps": 1000, "alignment": "labelled"}
+_EMBEDDING = {"embedding.width": 128, "embedding.optimizer.steps": 1000}
 
 
 def impute(
@@ -40,19 +33,23 @@ def impute(
     *,
     probabilities: Any = None,
     features: Any = None,
-    images: str | os.PathLike[str] | None = None,
+    images: Any = None,
     text_column: str | None = None,
     feature_columns: str | Sequence[str] = (),
     predictor: str = "bayes",
     experts: str | Sequence[str] = (),
     encoder: str | None = None,
     image_size: int | None = None,
+    seed: int = 0,
     layout: Layout = Layout(),
 ) -> pd.DataFrame:
-    """Long reviews with each reviewer's answer to each labelled case: the real one, or an artificial one."""
+    """Long reviews with each reviewer's answer to each labelled case: the real one, or an artificial one.
+
+    The cases keep their order. `fit` learns from the artificial answers if it is given `artificial=True`.
+    """
     settings = look_up(PREDICTORS, predictor, "predictor")
     settings = override(
-        settings, {path: value for path, value in _SETTINGS.items() if path in flatten(settings)}
+        settings, {path: value for path, value in _PREDICTOR.items() if path in flatten(settings)}
     )
     sources = InputSources(probabilities, features, images, text_column, feature_columns)
     full_log = Log.read(cases, reviews, sources, layout)
@@ -75,38 +72,35 @@ def impute(
     )
     within_limit(len(chosen) * len(log.labels), "rows", "The output", "Choose reviewers with --experts.")
 
-    trainer = Trainer(monitor=ProgressMonitor(None))
-    embedded = _embed(log, Preprocessor.fit(log, (), encoder, image_size), trainer)
-    pool = _pool(embedded.at(~log.is_test) if log.is_test.any() else embedded, settings)
-    expertises = _fit(settings, pool, training_reviews.of_cases(~log.is_test), chosen, log, trainer)
+    arrays = Preprocessor.fit(log, (), encoder, image_size)(log.cases, log.inputs)
+    inputs, known = InputScaling.fit(arrays).features(arrays), log.only(~log.is_test)
+    if arrays.probabilities is not None and arrays.features is not None:
+        inputs = np.hstack([inputs, arrays.probabilities])
+    embedding = train_embedding(
+        inputs[~log.is_test],
+        known.labels,
+        seed=seed,
+        validation=in_first_fold(known),
+        classes=len(log.classes),
+        settings=_EMBEDDING,
+    )
+    chosen_settings = ExpertiseSettings({predictor: settings})
+    expertise = fit_experts(
+        embedding, embedding.encoded, known.labels, known.reviews, list(chosen), chosen_settings, seed
+    )
+    embedded = embedding.cases(embedding.encode(inputs), log.labels)
     parts = [_real(full_log.reviews.at(np.isin(full_log.reviews.expert, found)), full_log)]
-    for expert, expertise in zip(chosen, expertises, strict=True):
-        real, p_correct = log.reviews.at(log.reviews.expert == expert), expertise(embedded).astype(float)
-        random = generator("wrong", int(expert))
-        # Drawn, where that is possible, so that a reviewer who is right 70% of the time stays so.
-        correct = random.random(len(p_correct)) < p_correct if settings.calibrated else p_correct
-        answers = artificial_answers(random, correct, log.labels, len(log.classes), real.case, real.answer)
+    for place, expert in enumerate(chosen):
+        real = log.reviews.at(log.reviews.expert == expert)
+        answers, p_correct = expertise.filled(embedded, place, real)
         columns = {
             "case": log.ids.array,
             "expert": log.experts[expert],
             "answer": np.array(log.classes, object)[answers],
         }
         parts.append(pd.DataFrame(columns).assign(artificial=True, p_correct=p_correct).drop(real.case))
-    return pd.concat(parts).sort_values(["case", "expert"], ignore_index=True)
-
-
-def _fit(
-    predictor: Predictor, pool: Pool, reviews: Reviews, chosen: np.ndarray, log: Log, trainer: Trainer
-) -> list[Expertise]:
-    if isinstance(predictor, JointPredictor):
-        everyone = predictor.fit_jointly(pool, reviews, len(log.experts))
-        return [everyone[expert] for expert in chosen]
-    answered = {log.experts[expert]: reviews.at(reviews.expert == expert) for expert in chosen}
-    jobs = [
-        PredictorJob(name, 0, predictor, expert_reviews.case, expert_reviews.correct(pool.cases.labels))
-        for name, expert_reviews in answered.items()
-    ]
-    return predictor.fit(jobs, pool, trainer, "expertise")
+    table, line = pd.concat(parts, ignore_index=True), pd.Series(full_log.ids.index, full_log.ids.array)
+    return table.iloc[np.lexsort([table["expert"], table["case"].map(line)])].reset_index(drop=True)
 
 
 def _real(reviews: Reviews, log: Log) -> pd.DataFrame:
@@ -118,27 +112,4 @@ def _real(reviews: Reviews, log: Log) -> pd.DataFrame:
             "artificial": False,
             "p_correct": np.where(log.labels[reviews.case] < 0, np.nan, reviews.correct(log.labels)),
         }
-    )
-
-
-def _embed(log: Log, preprocessor: Preprocessor, trainer: Trainer) -> Cases:
-    """The paper's first step: an embedding trained on the labels."""
-    inputs, classes = preprocessor(log.cases, log.inputs), len(log.classes)
-    features = InputScaling.fit(inputs).features(inputs)
-    if inputs.probabilities is not None and inputs.features is not None:
-        features = np.hstack([features, inputs.probabilities])
-    is_validation = np.zeros(len(log.labels), bool)
-    is_validation[~log.is_test] = in_first_fold(log.only(~log.is_test))
-    is_training = ~log.is_test & ~is_validation
-    runs = {"embedding": (0, _EMBEDDING)}
-    model = train_embeddings(runs, features[is_training], log.labels[is_training], classes, trainer)[
-        "embedding"
-    ]
-    outputs = InputArrays(**model(features)._asdict())
-    return fit_classifier("temperature", outputs, log.labels, classes, is_validation)[1]
-
-
-def _pool(cases: Cases, predictor: Predictor) -> Pool:
-    return Pool(
-        cases, {view: perturb(cases.features, view, 0, ViewSettings())[None] for view in predictor.views}
     )

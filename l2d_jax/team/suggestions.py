@@ -1,7 +1,6 @@
 """`suggest`: the cases that a reviewer should answer next."""
 
 import dataclasses
-import os
 from collections.abc import Sequence
 from typing import Any
 
@@ -27,7 +26,7 @@ def suggest(
     expert: str | None = None,
     probabilities: Any = None,
     features: Any = None,
-    images: str | os.PathLike[str] | None = None,
+    images: Any = None,
     text_column: str | None = None,
     feature_columns: str | Sequence[str] = (),
     encoder: str | None = None,

@@ -9,7 +9,7 @@ from l2d_jax.core.arrays import take
 from l2d_jax.deferral.fitting import MethodJob, fit_methods
 from l2d_jax.deferral.method import Panel, Trainable, Training
 from l2d_jax.deferral.methods.registry import METHODS
-from l2d_jax.embedding.model import EmbeddingSettings, train_embeddings
+from l2d_jax.embedding.model import EmbeddingSettings, fit_models
 from l2d_jax.expertise.predictor import Pool, PredictorJob
 from l2d_jax.expertise.predictors.registry import PREDICTORS
 from l2d_jax.training.step import SeedGroup, advance_group, begin_group
@@ -75,7 +75,7 @@ def test_a_predictor(assert_lowers, name):
 
 def test_the_embedding(assert_lowers):
     data, runs = (CASES.features, CASES.labels), {"run": (0, EmbeddingSettings(width=8))}
-    assert_lowers(lambda trainer: train_embeddings(runs, *data, CASES.classes, trainer))
+    assert_lowers(lambda trainer: fit_models(runs, *data, CASES.classes, trainer))
 
 
 @pytest.mark.slow

@@ -10,10 +10,12 @@ import pytest
 
 import l2d_jax
 from l2d_jax.studies.embedded import CaseSource
-from tests.compatibility.stored import RELEASE, read_json
+from tests.compatibility.stored import RELEASES, read_json
 from tests.samples import stored_weights
 
-WORKDIRS = RELEASE / "workdirs"
+STOPPED = [
+    f"{release}/workdirs/{name}" for release in ("de4e010", "f89e09e") for name in ("limited", "population")
+]
 SCORES = [
     "f05",
     "system_accuracy",
@@ -33,10 +35,12 @@ def resume(tmp_path, monkeypatch, caplog):
 
     def run(name, **changes):
         if not (tmp_path / "config.json").exists():
-            shutil.copytree(WORKDIRS / name / "workdir", tmp_path, dirs_exist_ok=True)
-        stored = read_json(WORKDIRS / name / "config.json")
+            shutil.copytree(RELEASES / name / "workdir", tmp_path, dirs_exist_ok=True)
+        stored = read_json(RELEASES / name / "config.json")
         config = l2d_jax.base_config(stored["study"])
-        config.update_from_flattened_dict(stored["settings"] | {"data_dir": str(RELEASE / "data")} | changes)
+        config.update_from_flattened_dict(
+            stored["settings"] | {"data_dir": str((RELEASES / name).parents[1] / "data")} | changes
+        )
         caplog.clear()
         l2d_jax.run(config, tmp_path)
         resumed = re.findall(r"Resuming (\S+): (\d+) of \2 runs from step (.+)\.", caplog.text)
@@ -46,17 +50,21 @@ def resume(tmp_path, monkeypatch, caplog):
 
 
 def stages_of(name, seed):
-    return {f"seed_{seed}/{path.name}" for path in (WORKDIRS / name).glob(f"*/checkpoints/seed_{seed}/*")}
+    return {f"seed_{seed}/{path.name}" for path in (RELEASES / name).glob(f"*/checkpoints/seed_{seed}/*")}
 
 
-def assert_stored_rows(name, workdir):
-    stored, today = (pd.read_csv(folder / "results.csv") for folder in (WORKDIRS / name, workdir))
+def assert_stored_rows(name, workdir, finished="seed == 0"):
+    stored, today = (pd.read_csv(folder / "results.csv") for folder in (RELEASES / name, workdir))
     scores = [column for column in SCORES if column in stored]
     others = [column for column in stored if column not in scores]
     pd.testing.assert_frame_equal(today[others], stored[others])
+    pd.testing.assert_frame_equal(today.query(finished)[scores], stored.query(finished)[scores])
+    # Ties between equal experts and L2D-Pop's redrawn contexts are random, and the draws are not stored.
+    is_drawn = stored["method"].str.match("pop_|confidence") & ("population" in name)
     # Rounding on another processor may move a case or two of the hundred across a threshold.
-    pd.testing.assert_frame_equal(today[scores], stored[scores], rtol=0, atol=0.025)
-    assert (today[scores] - stored[scores]).abs().stack().mean() < 0.002
+    gaps = (today[scores] - stored[scores]).abs()
+    assert gaps[~is_drawn].max().max() < 0.025 and gaps[~is_drawn].stack().mean() < 0.002
+    assert (gaps[is_drawn].filter(["aursac"]) < 0.05).all(axis=None)
     for output in ("report.html", "tables.md", "tables.tex"):
         assert (workdir / output).stat().st_size
 
@@ -64,40 +72,47 @@ def assert_stored_rows(name, workdir):
 def assert_stored_final_weights(name, workdir):
     """Scores are coarse. The norm of each array also shows whether two of one shape have changed places."""
     weights = stored_weights(workdir)
-    for run, stored in read_json(WORKDIRS / name / "final_norms.json").items():
-        norms = [np.linalg.norm(leaf) for leaf in weights[run]]
-        np.testing.assert_allclose(norms, np.array(stored.split(), float), rtol=0.02, atol=2e-3, err_msg=run)
+    for run, stored in read_json(RELEASES / name / "final_norms.json").items():
+        norms, has_drawn_contexts = (
+            [np.linalg.norm(leaf) for leaf in weights[run]],
+            "de4e010" in name and "pop_" in run,
+        )
+        tolerance = {"rtol": 0.2, "atol": 0.05} if has_drawn_contexts else {"rtol": 0.02, "atol": 2e-3}
+        np.testing.assert_allclose(norms, np.array(stored.split(), float), err_msg=run, **tolerance)
 
 
-@pytest.mark.parametrize(("name", "stages"), [("limited", 6), ("population", 5)])
-def test_a_stored_workdir_resumes_and_gives_the_stored_rows(name, stages, resume, tmp_path):
-    assert len(stages_of(name, 1)) == stages
-    assert resume(name) == {"embedding": "20 and 40"} | dict.fromkeys(stages_of(name, 1), "20")
+@pytest.mark.parametrize("name", STOPPED)
+def test_a_stopped_workdir_finishes_and_gives_the_stored_rows(name, resume, tmp_path):
+    assert resume(name) == dict.fromkeys({"embedding", *stages_of(name, 1)}, "20")
     assert_stored_rows(name, tmp_path)
     assert_stored_final_weights(name, tmp_path)
-
-    with pytest.raises(l2d_jax.L2DError, match="Delete records/"):
-        l2d_jax.load_run(tmp_path, pd.read_csv(tmp_path / "results.csv").iloc[0])
+    first = pd.read_csv(tmp_path / "results.csv").iloc[0]
+    if "de4e010" in name:  # which kept no output by case
+        with pytest.raises(l2d_jax.L2DError, match="Delete records/"):
+            l2d_jax.load_run(tmp_path, first)
+    else:
+        stored = l2d_jax.load_run(tmp_path, first).predictions
+        assert stored["team_correct"].mean() == pytest.approx(first["system_accuracy"])
 
     # Without their records, the runs are scored again from the weights that the release trained.
     shutil.rmtree(tmp_path / "records")
     assert resume(name) == dict.fromkeys({"embedding", *stages_of(name, 0), *stages_of(name, 1)}, "40")
-    assert_stored_rows(name, tmp_path)
-    assert len(l2d_jax.load_run(tmp_path, pd.read_csv(tmp_path / "results.csv").iloc[0]).predictions)
+    assert_stored_rows(name, tmp_path, finished="seed < 0")
+    assert len(l2d_jax.load_run(tmp_path, first).predictions)
 
 
-@pytest.mark.parametrize("name", ["limited", "population"])
+@pytest.mark.parametrize("name", STOPPED)
 def test_a_stored_workdir_reports_as_it_stands(name, tmp_path):
-    rows = l2d_jax.report_studies(WORKDIRS / name / "workdir", tmp_path)
-    stored = pd.read_csv(WORKDIRS / name / "results.csv").query("seed == 0")
+    rows = l2d_jax.report_studies(RELEASES / name / "workdir", tmp_path)
+    stored = pd.read_csv(RELEASES / name / "results.csv").query("seed == 0")
     pd.testing.assert_frame_equal(pd.read_csv(tmp_path / "results.csv")[stored.columns], stored)
     assert len(rows) == len(stored) and "leave out seed=1" in (tmp_path / "tables.md").read_text()
     assert list(tmp_path.glob("figures/*.pdf"))
 
 
 def test_a_stored_workdir_grows_and_keeps_its_finished_rows(resume, tmp_path):
-    assert "seed_0/softmax" not in resume("limited", **{"method.triage.budget": (1.0, 0.5)})
-    rows, stored = (pd.read_csv(folder / "results.csv") for folder in (tmp_path, WORKDIRS / "limited"))
+    assert "seed_0/softmax" not in resume(STOPPED[0], **{"method.triage.budget": (1.0, 0.5)})
+    rows, stored = (pd.read_csv(folder / "results.csv") for folder in (tmp_path, RELEASES / STOPPED[0]))
     kept = rows[(rows["seed"] == 0) & (rows["method.triage.budget"] != 0.5)].reset_index()
     pd.testing.assert_frame_equal(kept[stored.columns], stored.query("seed == 0"))
     assert set(kept.query("method == 'triage'")["method.triage.budget"]) == {1.0}
@@ -106,9 +121,10 @@ def test_a_stored_workdir_grows_and_keeps_its_finished_rows(resume, tmp_path):
 
 @pytest.mark.slow
 def test_a_run_over_a_backbone_resumes(resume, tmp_path, monkeypatch):
+    name = "de4e010/workdirs/backbone"
     # This workdir's digest covers the bits of a network's random start, which differ between JAX versions.
-    stored = read_json(WORKDIRS / "backbone/workdir/config.json")["data"]
+    stored = read_json(RELEASES / name / "workdir/config.json")["data"]
     monkeypatch.setattr(CaseSource, "fingerprint", lambda *arguments: stored)
-    assert resume("backbone") == {"embedding": "20", "seed_1/fixmatch": "20"}
-    assert_stored_rows("backbone", tmp_path)
-    assert_stored_final_weights("backbone", tmp_path)
+    assert resume(name) == {"embedding": "20", "seed_1/fixmatch": "20"}
+    assert_stored_rows(name, tmp_path)
+    assert_stored_final_weights(name, tmp_path)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from l2d_jax.embedding.classifier import InputArrays, fit_classifier
-from l2d_jax.embedding.model import EmbeddingSettings, train_embeddings
+from l2d_jax.embedding.model import EmbeddingSettings, fit_models
 from l2d_jax.embedding.ridge import fit_temperature
 from l2d_jax.training.optimizer import Optimizer
 from l2d_jax.training.trainer import Trainer
@@ -17,7 +17,7 @@ def test_the_temperature_undoes_overconfidence():
 
 def test_the_classifier_nears_the_bayes_posterior_over_a_standardised_embedding():
     runs = {"a": (0, EmbeddingSettings(32, 0.1, 128, Optimizer(500, 0.01)))}
-    model = train_embeddings(runs, TRAIN.features, TRAIN.labels, 4, Trainer())["a"]
+    model = fit_models(runs, TRAIN.features, TRAIN.labels, 4, Trainer())["a"]
     validation, test = (InputArrays(**model(cases.features)._asdict()) for cases in (VALIDATION, TEST))
     classifier, _ = fit_classifier("temperature", validation, VALIDATION.labels, 4, np.ones(4000, bool))
     cases = classifier(test)

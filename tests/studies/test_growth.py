@@ -10,7 +10,7 @@ import pytest
 import l2d_jax
 from l2d_jax.cli.main import main
 from l2d_jax.training.sweep import Sweep
-from tests.samples import assert_same, stored_weights
+from tests.samples import assert_same, count_trainings, stored_weights
 
 RATE = "deferral.optimizer.learning_rate"
 FIRST = {
@@ -66,18 +66,12 @@ def assert_cases_give_the_rows(workdir):
     assert (kept["team_correct"] == (kept["label"] == kept["prediction"])).all()
 
 
-def test_growing_trains_nothing_twice_and_ends_as_a_single_run(first, at_once, tmp_path, monkeypatch):
-    workdir, train, trained = shutil.copytree(first, tmp_path / "grown"), Sweep._train_chunk, []
-
-    def counted(sweep, chunk, *arguments):
-        trained.extend(sweep.runs[position].name for position in np.unique(chunk))
-        return train(sweep, chunk, *arguments)
-
-    monkeypatch.setattr(Sweep, "_train_chunk", counted)
+def test_growing_trains_nothing_twice_and_ends_as_a_single_run(first, at_once, tmp_path):
+    workdir = shutil.copytree(first, tmp_path / "grown")
     for changes in ([ADDED], [ADDED, TUNED]):
         run(workdir, *changes)
         assert_cases_give_the_rows(workdir)
-    assert len(trained) + len(stored_weights(first)) == len(stored_weights(at_once))
+    assert count_trainings(workdir) == len(stored_weights(at_once))
     grown, single = (pd.read_csv(folder / "results.csv") for folder in (workdir, at_once))
     pd.testing.assert_frame_equal(grown, single, atol=0.004)  # one test case
 

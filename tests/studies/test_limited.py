@@ -1,6 +1,5 @@
 import dataclasses
 import json
-import re
 import shutil
 import subprocess
 import time
@@ -17,9 +16,15 @@ from l2d_jax.deferral.methods.registry import METHODS
 from l2d_jax.embedding.encoder import Encoder
 from l2d_jax.expertise.selection import draw_per_class
 from l2d_jax.randomness import generator
-from l2d_jax.studies.limited.trial import LimitedExperiment
 from l2d_jax.studies.workdir.directory import Workdir
-from tests.samples import assert_same, coloured_images, python, stored_weights, write_cifar100
+from tests.samples import (
+    assert_same,
+    coloured_images,
+    count_trainings,
+    python,
+    stored_weights,
+    write_cifar100,
+)
 
 SMALL = Path(__file__).with_name("small_limited.py")
 
@@ -60,13 +65,7 @@ def assert_equals_unbroken(workdir, unbroken):
     shared, alone = (pd.read_csv(folder / "results.csv") for folder in (workdir, unbroken))
     pd.testing.assert_frame_equal(shared, alone, atol=0.02)  # one test case
     assert_same(stored_weights(workdir), stored_weights(unbroken), atol=2e-2)
-    # Each start of a stage that takes a step opens a file of events, and logs each of its runs' losses there.
-    losses = [
-        (events.parent, loss)
-        for events in workdir.rglob("events.*")
-        for loss in set(re.findall(rb"loss/[\w.-]+", events.read_bytes()))
-    ]
-    assert len(losses) == len(set(losses)) == len(stored_weights(unbroken))
+    assert count_trainings(workdir) == len(stored_weights(unbroken))
 
 
 @pytest.mark.slow
@@ -74,7 +73,7 @@ def test_results_have_a_row_a_run_and_the_promised_columns(unbroken):
     rows = pd.read_csv(unbroken / "results.csv")
     keys = ["expert", "labels_per_class", "seed", "target", "predictor", "selection", "method"]
     scores = ["f05", "system_accuracy", "classifier_accuracy", "expert_accuracy", "coverage"]
-    assert list(rows.columns[:12]) == keys + scores and (rows["format_version"] == 1).all()
+    assert {*keys, *scores} < set(rows) and (rows["format_version"] == 1).all()
     assert len(rows) == len(rows.drop_duplicates(keys)) == 2 * 3 * (6 * 2 + 1)
     assert rows[scores].min().min() >= 0 and rows[scores].max().max() <= 1
     always = rows[rows["predictor"] == "always_correct"]
@@ -94,7 +93,7 @@ def test_a_killed_and_resumed_run_equals_an_unbroken_one(unbroken, data_dir, tmp
     assert not (tmp_path / "results.csv").exists()
     _, messages = python(*arguments, stderr=subprocess.PIPE).communicate()
     assert (
-        "39 of 78 runs are finished" in messages
+        "Resuming seed_0/softmax: 13 of 13 runs from step 100" in messages
         and "Resuming seed_1/softmax: 13 of 13 runs from step" in messages
     )
     assert (tmp_path / "results.csv").read_bytes() == (unbroken / "results.csv").read_bytes()
@@ -130,11 +129,11 @@ def test_a_report_says_what_is_missing_and_has_only_whole_seeds(unbroken, data_d
 
 
 def test_an_unexpected_errors_traceback_stays_in_the_workdir(config, tmp_path, monkeypatch):
-    monkeypatch.setattr(LimitedExperiment, "run_seed", lambda *_: 1 / 0)
+    monkeypatch.setitem(DATASETS, "cifar100", lambda folder: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         l2d_jax.run(config, tmp_path)
     [kept] = tmp_path.glob("errors/*")
-    assert "in _run_share" in kept.read_text() and "division by zero" in kept.read_text()
+    assert "Traceback" in kept.read_text() and "division by zero" in kept.read_text()
 
 
 @pytest.mark.slow
@@ -179,57 +178,55 @@ def test_shuffled_test_labels_change_no_weight(unbroken, config, tmp_path, monke
     assert rows["classifier_accuracy"].max() < 0.5 < before["classifier_accuracy"].min()
 
 
+def expert_who_differs_outside(asked):
+    """Simulated, and right in the first class. On other cases than `asked`, it is the other way round."""
+
+    def simulate(labels):
+        is_right = (labels == 0) ^ (False if asked is None else ~np.isin(range(len(labels)), asked))
+        return np.where(is_right, labels, (labels + 1) % 3)
+
+    l2d_jax.register_expert("mine", simulate)
+
+
 @pytest.mark.slow
-def test_shuffled_answers_outside_the_budget_change_no_weight(unbroken, config, tmp_path, monkeypatch):
-    original = LimitedExperiment.experts.func
-
-    def shuffled(experiment):
-        order, labels = np.arange(360), experiment._data.labels[experiment._data.rows("train")]
-        outside = np.setdiff1d(
-            order, [draw_per_class(generator("asked", seed), labels, labels >= 0, 8) for seed in (0, 1)]
-        )
-        order[outside] = np.random.default_rng(0).permutation(outside)
-        return {name: type(e)(e.answers[order], e.strong[order]) for name, e in original(experiment).items()}
-
-    monkeypatch.setattr(LimitedExperiment, "experts", property(shuffled))
-    rows, before = l2d_jax.run(config, tmp_path), pd.read_csv(unbroken / "results.csv")
-    after_weights, before_weights = stored_weights(tmp_path), stored_weights(unbroken)
-    complete = [name for name in before_weights if "predictor=complete" in name]
-    for name in complete:
-        pair = after_weights.pop(name), before_weights.pop(name)
-        if "method=softmax" in name:  # the control: with complete answers, the shuffle does show
-            with pytest.raises(AssertionError):
-                assert_same(*pair)
-    assert len(complete) == 6
-    assert_same(after_weights, before_weights)
-    limited = rows["predictor"] != "complete"
-    np.testing.assert_allclose(rows["coverage"][limited], before["coverage"][limited])  # nor any threshold
+def test_answers_outside_the_budget_change_no_weight(config, tmp_path):
+    config.update(experts="mine", seeds=0, labels_per_class=8, methods=("softmax", "triage"))
+    data = DATASETS["cifar100"](config.data_dir)
+    labels = data.labels[data.rows("train")]
+    rows, weights = {}, {}
+    for name, asked in {
+        "a": None,
+        "b": draw_per_class(generator("asked", 0), labels, labels >= 0, 8),
+    }.items():
+        expert_who_differs_outside(asked)
+        rows[name] = l2d_jax.run(config, tmp_path / name).query("predictor != 'complete'")
+        weights[name] = stored_weights(tmp_path / name)
+    for run in [run for run in weights["a"] if "predictor=complete" in run]:
+        with pytest.raises(AssertionError):  # the control: with complete answers, the change does show
+            assert_same(weights["a"].pop(run), weights["b"].pop(run))
+    assert_same(weights["a"], weights["b"])
+    np.testing.assert_allclose(rows["a"]["coverage"], rows["b"]["coverage"])  # nor any threshold
 
 
 @pytest.mark.slow
 def test_suggestions_look_at_no_subclass_and_no_answer_that_they_did_not_ask_for(
     config, tmp_path, monkeypatch
 ):
-    config.selection, config.rounds, config.labels_per_class, config.seeds = "suggested", 2, 4, 0
-    config.predictors, config.methods = "bayes", "compare_confidence"
-    config.embedding.batch_size = 256  # twelve answers tell little on a rougher embedding
-    original, seen = LimitedExperiment._asking, []
+    config.update(selection="suggested", rounds=2, labels_per_class=4, seeds=0, experts="mine")
+    config.predictors, config.methods, seen = "spy", "confidence", []
 
-    def asking(experiment, embedded):
-        def cases_for(row):
-            if seen:
-                expert, outside = experiment.experts["H50"], ~np.isin(range(360), seen[0])
-                expert.answers[outside], expert.strong[:] = 0, False
-                experiment._data.subclasses[:] = 0
-            seen.append(original(experiment, embedded)(row))
-            return seen[-1]
+    def spy(features, pool_features):
+        seen.append([(pool_features == row).all(axis=1).argmax() for row in features])
+        return lambda features: np.ones(len(features))
 
-        return cases_for
-
-    monkeypatch.setattr(LimitedExperiment, "_asking", asking)
-    rows = [l2d_jax.run(config, tmp_path / name).query("selection == 'suggested'") for name in "ab"]
-    assert list(seen[0]) == list(seen[1]) and len(set(seen[0])) == 12
-    assert rows[0]["coverage"].equals(rows[1]["coverage"]) and rows[0]["f05"].item() > 0.8
+    l2d_jax.register_predictor("spy", spy)
+    expert_who_differs_outside(None)
+    l2d_jax.run(config, tmp_path / "a")
+    expert_who_differs_outside(seen[0])
+    data = DATASETS["cifar100"](config.data_dir)
+    monkeypatch.setitem(DATASETS, "cifar100", lambda _: dataclasses.replace(data, subclasses=None))
+    l2d_jax.run(config, tmp_path / "b")
+    assert seen[0] == seen[1] and len(set(seen[0])) == 12
 
 
 @pytest.mark.slow

@@ -10,22 +10,24 @@ from l2d_jax.networks.resnet import ResNet
 from l2d_jax.networks.sizes import network_size
 from l2d_jax.networks.wide_resnet import WideResNet
 from l2d_jax.studies.costs import Cost
-from l2d_jax.studies.plan import PlannedRun, PlannedTraining, multiply_adds, share_out, trainings_of
-from l2d_jax.studies.runner import STUDIES
+from l2d_jax.studies.kinds import STUDIES
+from l2d_jax.studies.plan import PlannedCandidate, PlannedProblem, PlannedRun, trainings_of
+from l2d_jax.studies.sharing import multiply_adds, share_out
 from l2d_jax.training.trainer import Trainer
 from tests.samples import write_cifar100
 
 
 def plan_of(name, **overrides):
     study = to_study(l2d_jax.load_config(name), overrides).checked()
-    return STUDIES[study.name].plan(study)
+    return STUDIES[study.name].plan(study, None)  # only real experts need the data
 
 
 def test_shares_are_consecutive_and_of_equal_cost_in_a_case_worked_by_hand():
     def run(name, cost):
-        return PlannedRun(
-            name, 0, name, (PlannedTraining("stage", name, Cost(1, cost * 1e12)),), name, {}, {}
+        candidate = PlannedCandidate(
+            "method", {"seed": 0}, None, Cost(1, cost * 1e12), PlannedProblem(None, {})
         )
+        return PlannedRun(name, {}, {}, [candidate])
 
     plan = [run(*pair) for pair in zip("abcdefg", (6, 3, 3, 2, 2, 1, 1), strict=True)]
     assert ["".join(run.name for run in share) for share in share_out(plan, 3)] == ["a", "bc", "defg"]

@@ -1,17 +1,11 @@
+import numpy as np
 import pytest
 
 import l2d_jax
-from l2d_jax.settings import override
-from l2d_jax.team import imputation
 from tests.team.world import make_world
 
+pytestmark = pytest.mark.usefixtures("optimised")
 WORLD = make_world(skill={"a": (1, 0, 0), "b": (0, 1, 1)}, answered=0.15)
-
-
-@pytest.fixture(autouse=True)
-def shorter_schedules(monkeypatch):
-    monkeypatch.setattr(imputation, "_EMBEDDING", override(imputation._EMBEDDING, {"optimizer.steps": 200}))
-    monkeypatch.setitem(imputation._SETTINGS, "optimizer.steps", 400)
 
 
 def impute(**options):
@@ -42,3 +36,25 @@ def test_a_reviewers_accuracy_is_kept():
 def test_artificial_answers_are_not_taken_for_real_ones_when_read_again():
     answers = impute(predictor="always_correct", experts="b")
     assert l2d_jax.check(WORLD.cases, answers)["reviews"] == (WORLD.reviews["expert"] == "b").sum()
+
+
+def test_the_cases_keep_their_order():
+    cases = WORLD.cases.sample(frac=1, random_state=0)
+    answers = l2d_jax.impute(cases, WORLD.reviews, features=WORLD.features, predictor="class_rate")
+    assert list(answers["case"]) == list(np.repeat(cases["case"], 2))
+
+
+def test_fit_learns_from_artificial_answers_only_if_asked_and_never_remembers_them_as_real():
+    # The reviewer is never right. Only answers that were made up say otherwise.
+    world = make_world(skill={"a": (0, 0, 0)}, answered=0.1)
+    answers = l2d_jax.impute(world.cases, world.reviews, features=world.features, predictor="always_correct")
+    deferred = {}
+    for artificial in (False, True):
+        model = l2d_jax.fit(
+            world.cases, answers, features=world.features, method="confidence", artificial=artificial
+        )
+        deferred[artificial] = l2d_jax.route(model, features=world.features)["expert"].notna().mean()
+        assert len(model.history.reviews) <= len(world.reviews)
+    assert deferred[False] == 0 and deferred[True] > 0.4
+    with pytest.raises(l2d_jax.L2DError, match="table that impute wrote"):
+        l2d_jax.fit(world.cases, world.reviews, features=world.features, artificial=True)

@@ -1,9 +1,7 @@
-"""The settings of the limited-expert study, and the runs that they ask for."""
+"""The settings of the limited-expert study."""
 
 import dataclasses
-import itertools
 import re
-from collections.abc import Iterator
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -19,8 +17,6 @@ from l2d_jax.expertise.predictors.registry import COMPLETE, ON_IMAGES, PREDICTOR
 from l2d_jax.expertise.selection import require_enough
 from l2d_jax.notices import counted, some, warn
 from l2d_jax.settings import static
-from l2d_jax.studies import costs
-from l2d_jax.studies.plan import PlannedProblem, PlannedRun, PlannedTraining, method_runs
 from l2d_jax.studies.study import Row, Study
 
 NATIVE = "native"
@@ -142,35 +138,3 @@ def _automatic_experts(data: Dataset) -> list[str]:
         warn(f"{(~has_enough).sum():,} of {counted(len(counts), 'reviewer')} can only be pooled. {_NEEDED}")
     busiest = [person for person in np.argsort(-counts.sum(axis=1), kind="stable") if has_enough[person]]
     return [POOLED] * (len(data.reviewers) > 1) + [data.reviewers[person] for person in busiest[:_BUSIEST]]
-
-
-def problem_rows(study: LimitedStudy, embedding: Row, predictor: str) -> Iterator[tuple[Row, Any]]:
-    """Each fit of this predictor under one seed's embedding, with the predictor's settings for it."""
-    is_complete, experts = predictor == COMPLETE, study.expert_variants().values()
-    selections, budgets = ((None,), (None,)) if is_complete else (study.selection, study.labels_per_class)
-    for values, variant in study.variants(f"predictor.{predictor}."):
-        for selection, expert, per_class in itertools.product(selections, experts, budgets):
-            row = {"expert": expert.name, "labels_per_class": per_class} | embedding | expert.values
-            row |= {"target": study.target, "predictor": predictor, "selection": selection} | values
-            yield row, variant.predictor.get(predictor)
-
-
-def with_kinds_of_answers(study: LimitedStudy, row: Row) -> list[Row]:
-    """The problems that one fit of a predictor serves."""
-    kinds = [None] if row["predictor"] == COMPLETE else study.kinds_of_answers(row["predictor"])
-    return [row | {"artificial": kind} for kind in kinds]
-
-
-def plan_limited(study: LimitedStudy) -> list[PlannedRun]:
-    runs = []
-    for seed, (values, variant) in itertools.product(study.seeds, study.variants("embedding.")):
-        problems = []
-        for predictor in (COMPLETE, *study.predictor):
-            for row, settings in problem_rows(study, {"seed": seed} | values, predictor):
-                cost = costs.of_predictor(variant, settings)
-                training = PlannedTraining(f"seed_{seed}/{predictor}", study.run_name(row), cost)
-                trainings = () if predictor == COMPLETE else (training,)
-                problems += [PlannedProblem(each, trainings) for each in with_kinds_of_answers(study, row)]
-        for method in study.methods:
-            runs += method_runs(variant, method, seed, problems)
-    return runs

@@ -1,8 +1,7 @@
-"""The study of Hemmer et al.: deferral from a few of an expert's answers and many artificial ones."""
+"""The experts of the limited-expert study: what they are asked, and how a team with them is scored."""
 
 import functools
-from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -14,240 +13,182 @@ from l2d_jax.core.scores import best_cut, f_beta
 from l2d_jax.datasets.dataset import Dataset, Expert, Split
 from l2d_jax.datasets.people import is_real, real_answers
 from l2d_jax.datasets.simulated import check_expert, simulate_expert, with_clusters_as_subclasses
+from l2d_jax.deferral.candidates import Candidate
 from l2d_jax.deferral.validation import route_held_out
-from l2d_jax.expertise.predictor import Pool, Predictor, PredictorJob, as_probabilities
-from l2d_jax.expertise.predictors.registry import COMPLETE
-from l2d_jax.expertise.selection import draw_per_class
+from l2d_jax.expertise.predictor import Expertise, Pool, as_probabilities
+from l2d_jax.expertise.selection import asked_cases
 from l2d_jax.expertise.suggestion import suggest_cases
 from l2d_jax.randomness import generator
 from l2d_jax.report.gaps import AGE_BINS, largest_gap, mean_gap
 from l2d_jax.routing.calibration import equal_bins
+from l2d_jax.routing.threshold import Routing
 from l2d_jax.studies.embedded import CaseSource, Embedded
-from l2d_jax.studies.limited.settings import LimitedStudy, problem_rows, with_kinds_of_answers
-from l2d_jax.studies.plan import Wanted
-from l2d_jax.studies.scored import Scored
+from l2d_jax.studies.limited.settings import LimitedStudy
+from l2d_jax.studies.plan import PlannedProblem
 from l2d_jax.studies.study import ExpertVariant, Row, expert_label
-from l2d_jax.studies.tuning import fit_sweep
-from l2d_jax.training.trainer import Trainer
-
-_HELD_OUT: tuple[Split, ...] = ("validation", "test")
+from l2d_jax.studies.trial import Problem, Scored
 
 
-class _Problem(NamedTuple):
-    """One expert's answers, real or artificial, as a deferral method gets them."""
+class LimitedExperts:
+    """They are the same for every seed."""
 
-    row: Row
-    experts: KnownExperts
-    f05: float | None
-
-    @property
-    def planned(self) -> Row:
-        return self.row
-
-
-class _Fit(NamedTuple):
-    """One fit of a predictor."""
-
-    row: Row
-    predictor: Predictor
-    problems: list[Row]  # that its answers serve: hard, soft or both
-
-
-class LimitedExperiment:
-    def __init__(self, study: LimitedStudy, trainer: Trainer, data: Dataset) -> None:
-        self._study, self._trainer, self._data = study, trainer, data
-        self.source = CaseSource(study, trainer, data)
-        self._variants = study.expert_variants()
-        for name, _, registered in self._variants.values():
+    def __init__(self, study: LimitedStudy, source: CaseSource) -> None:
+        self._study, self._source, self._data = study, source, source.dataset
+        self._needs_clusters = self._data.is_folder and self._data.subclasses is None
+        for name, _, registered in study.expert_variants().values():
             if registered:
-                registered.check(data)
-            elif not is_real(data, name) and not self._needs_clusters:
-                check_expert(name, data)
+                registered.check(self._data)
+            elif not is_real(self._data, name) and not self._needs_clusters:
+                check_expert(name, self._data)
 
-    @property
-    def _needs_clusters(self) -> bool:
-        return self._data.is_folder and self._data.subclasses is None
+    def __call__(self, embedded: Embedded) -> "LimitedTrial":
+        return LimitedTrial(self._study, self._data, self._by_label, embedded)
 
     @functools.cached_property
-    def experts(self) -> dict[str, Expert]:
-        """By `expert_label`."""
-        return {label: self._answers_of(variant) for label, variant in self._variants.items()}
+    def _by_label(self) -> dict[str, Expert]:
+        return {label: self._answers_of(variant) for label, variant in self._study.expert_variants().items()}
 
     def _answers_of(self, variant: ExpertVariant) -> Expert:
         data = self._data
         if is_real(data, variant.name):
             answers = real_answers(data, variant.name)
             return Expert(answers, answers == data.labels)
-        features = self.source.features
         if variant.registered:
-            return variant.registered.simulate(data, features)
-        return simulate_expert(variant.name, self._with_subclasses, features)
+            return variant.registered.simulate(data, self._source.features)
+        return simulate_expert(variant.name, self._with_subclasses, self._source.features)
 
     @functools.cached_property
     def _with_subclasses(self) -> Dataset:
-        if not self._needs_clusters:
-            return self._data
-        return with_clusters_as_subclasses(self._data, self.source.features)
+        data = self._data
+        return with_clusters_as_subclasses(data, self._source.features) if self._needs_clusters else data
 
-    def asked(self, seed: int, per_class: int, label: str) -> np.ndarray:
-        """The random training cases within a label budget, of those that the expert has answered."""
-        labels = self._data.labels[self._data.rows("train")]
-        return draw_per_class(generator("asked", seed), labels, self._answered(label, "train"), per_class)
 
-    def _answered(self, label: str, split: Split) -> np.ndarray:
-        return self.experts[label].answers[self._data.rows(split)] >= 0
-
-    def run_seed(self, seed: int, wanted: Wanted) -> Iterator[Scored]:
-        study = self._study
-
-        def wanted_problems(row: Row) -> list[Row]:
-            return [
-                each for each in with_kinds_of_answers(study, row) if wanted.has_problem(study.run_name(each))
-            ]
-
-        for embedded in self.source.embedded(seed):
-            validation, test = (
-                embedded.to_defer.at(self._data.rows(split)).on_device() for split in _HELD_OUT
-            )
-            asked = self._asking(embedded)
-            problems: list[_Problem] = []
-            for predictor in (COMPLETE, *study.predictor):
-                fits = [
-                    _Fit(row, settings, served)
-                    for row, settings in problem_rows(study, embedded.row, predictor)
-                    if (served := wanted_problems(row))
-                ]
-                if fits and predictor == COMPLETE:
-                    problems += [self._complete(fit.problems[0], validation) for fit in fits]
-                elif fits:
-                    problems += self._artificial(embedded, validation, fits, asked)
-            for method in study.methods:
-                yield from self._run_method(embedded, test, method, problems, wanted)
-
-    def _asking(self, embedded: Embedded) -> Callable[[Row], np.ndarray]:
-        """From a problem's row to the training cases that its expert is asked about."""
-        study, seed = self._study, embedded.row["seed"]
-
-        @functools.cache
-        def pool_of(label: str | None) -> tuple[Pool, np.ndarray]:
-            """The cases that the expert has answered, and their rows. None stands for all."""
-            if label is None:
-                return embedded.pool, np.arange(self._data.sizes[0])
-            rows = np.flatnonzero(self._answered(label, "train"))
-            return Pool(embedded.pool.cases.at(rows)), rows
-
-        @functools.cache
-        def suggested(
-            label: str | None, per_class: int, asked: tuple[int, ...], correct: tuple[bool, ...]
-        ) -> np.ndarray:
-            pool, rows = pool_of(label)
-            known = np.searchsorted(rows, asked), np.array(correct, bool)
-            return rows[suggest_cases(pool, generator("asked", seed), per_class, *known, per_class=True)]
-
-        def cases_for(row: Row) -> np.ndarray:
-            per_class, label = row["labels_per_class"], _label_of(row)
-            asked = self.asked(seed, per_class if row["selection"] == "random" else 0, label)
-            if row["selection"] == "suggested":
-                among = None if self._answered(label, "train").all() else label
-                for this_round in filter(len, np.array_split(range(per_class), study.rounds)):
-                    correct = self._target(label)[asked]
-                    asked = np.append(asked, suggested(among, len(this_round), tuple(asked), tuple(correct)))
-            return asked
-
-        return cases_for
-
-    def _complete(self, row: Row, validation: Cases) -> _Problem:
-        everything = self.asked(row["seed"], self._data.sizes[0], _label_of(row))
-        correct = self.experts[_label_of(row)].answers == self._data.labels
-        return _Problem(row, self._known_expert(row, everything, correct, validation), None)
-
-    def _artificial(
-        self, embedded: Embedded, validation: Cases, fits: list[_Fit], asked: Callable[[Row], np.ndarray]
-    ) -> Iterator[_Problem]:
-        """For fits of one predictor."""
-        seed, cases, jobs = embedded.row["seed"], embedded.cases, []
-        for row, settings, _ in fits:
-            answered = asked(row)
-            target = self._target(_label_of(row))[answered]
-            jobs.append(PredictorJob(self._study.run_name(row), seed, settings, answered, target))
-        fitted = settings.fit(jobs, embedded.pool, self._trainer, f"seed_{seed}/{row['predictor']}")
-        test = self._data.rows("test")
-        known_cases, test_cases = (
-            cases.at(slice(test.start)).on_device(),
-            cases.at(test).unlabelled().on_device(),
+class LimitedTrial:
+    def __init__(
+        self, study: LimitedStudy, data: Dataset, experts: dict[str, Expert], embedded: Embedded
+    ) -> None:
+        self._study, self._data, self._experts, self._embedded = study, data, experts, embedded
+        self._validation, self._test = (
+            embedded.to_defer.cases.at(data.rows(split)).on_device() for split in ("validation", "test")
         )
-        unlabelled_validation = cases.at(self._data.rows("validation")).unlabelled()
-        for fit, job, expertise in zip(fits, jobs, fitted, strict=True):
-            label, on_known, on_test = _label_of(fit.row), expertise(known_cases), expertise(test_cases)
-            for row in fit.problems:
-                # The losses read only whether an answer is right, so Equation 4's wrong class is not drawn.
-                if row["artificial"] == "hard":
-                    correct, says_right = np.array(on_known > 0.5, float), on_test > 0.5
-                else:
-                    cut = best_cut(as_probabilities(expertise, expertise(unlabelled_validation)))
-                    correct = np.array(as_probabilities(expertise, on_known), float)
-                    says_right = as_probabilities(expertise, on_test) > cut
-                correct[job.rows] = self.experts[label].answers[job.rows] == self._data.labels[job.rows]
-                answered = self._answered(label, "test")
-                f05 = f_beta(np.asarray(says_right)[answered], self._target(label)[test][answered])
-                yield _Problem(row, self._known_expert(row, job.rows, correct, validation), f05)
+        # Many runs ask about the same cases, and a fit's hard and soft answers come one after the other.
+        self._asked, self._suggested = functools.cache(self._draw), functools.cache(self._suggest)
+        self._pool_of, self._predicted = functools.cache(self._pool), functools.lru_cache(1)(self._predict)
 
-    def _target(self, label: str) -> np.ndarray:
-        expert = self.experts[label]
-        return expert.strong if self._study.target == "strength" else expert.answers == self._data.labels
+    def answered(self, row: Row) -> tuple[np.ndarray, np.ndarray]:
+        asked = self._asked(_label_of(row), row["labels_per_class"], row["selection"])
+        return asked, self._target(_label_of(row))[asked]
 
-    def _known_expert(
-        self, row: Row, asked: np.ndarray, correct: np.ndarray, validation: Cases
-    ) -> KnownExperts:
-        """The `asked` cases are the context. Elsewhere, `correct` may be artificial."""
-        data, most = self._data, self._study.context_per_class
-        answers = self.experts[_label_of(row)].answers
+    def problem(self, planned: PlannedProblem, expertises: Sequence[Expertise]) -> Problem:
+        """The cases that were asked about are the context. Elsewhere, the answers may be artificial."""
+        data, row, most = self._data, planned.row, self._study.context_per_class
+        answers, (asked, _) = self._experts[_label_of(row)].answers, self.answered(row)
+        correct, real, f05 = answers == data.labels, asked, None
+        if expertises:
+            artificial, f05 = self._artificial(expertises[0], row)
+            artificial[asked], is_known = correct[asked], np.ones(len(answers), bool)
+            correct = artificial
+        else:
+            is_known = answers >= 0
+            real = np.flatnonzero(is_known[: data.rows("test").start])
 
         def reviews_of(cases: np.ndarray) -> Reviews:
             return Reviews(cases, np.zeros_like(cases), answers[cases])
 
-        is_complete = row["predictor"] == COMPLETE
-
-        def outcomes(split: Split) -> Outcomes:
-            is_known = self._answered(_label_of(row), split) | (not is_complete)
-            return _of_one_expert(correct[data.rows(split)], is_known)
-
-        real = np.flatnonzero(answers[: data.rows("test").start] >= 0) if is_complete else asked
-        return KnownExperts(
+        experts = KnownExperts(
             count=1,
             reviews=reviews_of(real),
             context=GivenContext(reviews_of(asked), min(row["labels_per_class"] or most, most)),
-            training=outcomes("train"),
-            validation=HeldOut(validation, outcomes("validation")),
+            training=_of_one_expert(*take((correct, is_known), data.rows("train"))),
+            validation=HeldOut(
+                self._validation, _of_one_expert(*take((correct, is_known), data.rows("validation")))
+            ),
         )
+        return Problem(self._embedded.known, experts, functools.partial(self._score, f05))
 
-    def _run_method(
-        self, embedded: Embedded, test: Cases, method: str, problems: list[_Problem], wanted: Wanted
-    ) -> Iterator[Scored]:
-        rows, known = self._data.rows("test"), embedded.known(self._data.sizes)
-        labels = self._data.labels[rows]
-        classifier_correct = embedded.to_defer.log_probs[rows].argmax(axis=1) == labels
-        for name, problem, row, fitted, routing in fit_sweep(
-            self._study, method, wanted, problems, known, self._trainer
-        ):
-            answers = self.experts[_label_of(row)].answers[rows]
-            routed = route_held_out(
-                fitted.router, HeldOut(test, _of_one_expert(answers == labels, answers >= 0))
-            )
-            deferred = routed.deferred(fitted.validated.threshold(routing), routing)
-            team_correct, cases = routed.team_correct(deferred), rows.start + routed.case
-            scores = {
-                "f05": problem.f05,
-                "system_accuracy": team_correct.mean(),
-                "classifier_accuracy": classifier_correct[routed.case].mean(),
-                "expert_accuracy": routed.expert_correct.mean(),
-                "coverage": 1 - deferred.mean(),
-                "validation_accuracy": fitted.validated.net_accuracy(routing),
-                **self._gaps(team_correct, cases),
-            }
-            if self._data.is_folder:  # elsewhere a budget is always met
-                scores["expert_labels_used"] = len(problem.experts.reviews)
-            yield Scored(name, row | scores, fitted.trained, cases, routed, deferred)
+    def _draw(self, label: str, per_class: int | None, selection: str | None) -> np.ndarray:
+        """The training cases within a label budget, of those that the expert has answered."""
+        labels, answered = self._embedded.pool.cases.labels, self._answered(label, "train")
+        if selection != "suggested":
+            return asked_cases(self._embedded.seed, labels, answered, per_class)
+        asked, among = np.zeros(0, int), None if answered.all() else label
+        for this_round in filter(len, np.array_split(range(per_class or 0), self._study.rounds)):
+            correct = self._target(label)[asked]
+            asked = np.append(asked, self._suggested(among, len(this_round), tuple(asked), tuple(correct)))
+        return asked
+
+    def _suggest(
+        self, among: str | None, per_class: int, asked: tuple[int, ...], correct: tuple[bool, ...]
+    ) -> np.ndarray:
+        pool, rows = self._pool_of(among)
+        known = np.searchsorted(rows, asked), np.array(correct, bool)
+        return rows[
+            suggest_cases(pool, generator("asked", self._embedded.seed), per_class, *known, per_class=True)
+        ]
+
+    def _pool(self, label: str | None) -> tuple[Pool, np.ndarray]:
+        """The cases that the expert has answered, and their rows. None stands for all."""
+        if label is None:
+            return self._embedded.pool, np.arange(self._data.sizes[0])
+        rows = np.flatnonzero(self._answered(label, "train"))
+        return Pool(self._embedded.pool.cases.at(rows)), rows
+
+    def _artificial(self, expertise: Expertise, row: Row) -> tuple[np.ndarray, float]:
+        """How far each known case's artificial answer is right, and the predictor's F0.5 on the test cases.
+
+        The losses read only whether an answer is right, so Equation 4's wrong class is not drawn.
+        """
+        (on_known, on_test), cut, label = self._predicted(expertise), 0.5, _label_of(row)
+        if row["artificial"] == "hard":
+            on_known = on_known > cut
+        else:
+            values = on_known, on_test, expertise(self._for_predictors["validation"])
+            on_known, on_test, on_validation = (as_probabilities(expertise, each) for each in values)
+            cut = best_cut(on_validation)
+        answered, target = self._answered(label, "test"), self._target(label)[self._data.rows("test")]
+        return np.array(on_known, float), f_beta(np.asarray(on_test > cut)[answered], target[answered])
+
+    def _predict(self, expertise: Expertise) -> tuple[np.ndarray, np.ndarray]:
+        return expertise(self._for_predictors["known"]), expertise(self._for_predictors["test"])
+
+    @functools.cached_property
+    def _for_predictors(self) -> dict[str, Cases]:
+        cases, data = self._embedded.cases, self._data
+        return {
+            "known": cases.at(slice(data.rows("test").start)).on_device(),
+            "validation": cases.at(data.rows("validation")).unlabelled(),
+            "test": cases.at(data.rows("test")).unlabelled().on_device(),
+        }
+
+    def _answered(self, label: str, split: Split) -> np.ndarray:
+        return self._experts[label].answers[self._data.rows(split)] >= 0
+
+    def _target(self, label: str) -> np.ndarray:
+        expert = self._experts[label]
+        return expert.strong if self._study.target == "strength" else expert.answers == self._data.labels
+
+    def _score(self, f05: float | None, row: Row, best: Candidate, routing: Routing) -> Iterator[Scored]:
+        """The scores are the other columns of results.csv."""
+        test = self._data.rows("test")
+        labels, answers = self._data.labels[test], self._experts[_label_of(row)].answers[test]
+        routed = route_held_out(
+            best.router, HeldOut(self._test, _of_one_expert(answers == labels, answers >= 0))
+        )
+        deferred = routed.deferred(best.validated.threshold(routing), routing)
+        team_correct, cases = routed.team_correct(deferred), test.start + routed.case
+        alone = self._embedded.to_defer.cases.log_probs[cases].argmax(axis=1)
+        scores = {
+            "f05": f05,
+            "system_accuracy": team_correct.mean(),
+            "classifier_accuracy": (alone == labels[routed.case]).mean(),
+            "expert_accuracy": routed.expert_correct.mean(),
+            "coverage": 1 - deferred.mean(),
+            "validation_accuracy": best.validated.net_accuracy(routing),
+            **self._gaps(team_correct, cases),
+        }
+        if self._data.is_folder:  # elsewhere a budget is always met
+            scores["expert_labels_used"] = len(best.job.experts.reviews)
+        yield Scored(row | scores, best.trained, cases, routed, deferred)
 
     def _gaps(self, correct: np.ndarray, cases: np.ndarray) -> Row:
         if not (attributes := take(self._data.attributes, cases)):

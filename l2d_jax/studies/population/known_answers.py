@@ -90,7 +90,7 @@ class KnownAnswers:
         )
         by_profile = np.asarray(profile(self.padded_context()).mean)[:, self.cases.labels[rows]]
         p_correct = np.where(self.observed[:, rows], self.correct[:, rows], by_profile)
-        return held_out(self.cases.at(rows), self.available[:, rows], p_correct)
+        return HeldOut.of_panel(self.cases.at(rows), self.available[:, rows], p_correct)
 
     def padded_context(self) -> Context:
         """Without features, for the experts' profiles."""
@@ -108,9 +108,3 @@ class KnownAnswers:
         # Only on cases of the kind that this cohort works on.
         observed = np.broadcast_to(self.available.any(axis=0), self.real.shape)
         return dataclasses.replace(self, answers=np.stack(filled), observed=observed)
-
-
-def held_out(cases: Cases, available: np.ndarray, correct: np.ndarray) -> HeldOut:
-    """From arrays [expert, case]."""
-    case, expert = np.nonzero(available.T)
-    return HeldOut(cases, Outcomes(case, expert, correct[expert, case]))

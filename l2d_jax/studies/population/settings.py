@@ -1,8 +1,6 @@
-"""The settings of the study of unseen experts, and the runs that they ask for."""
+"""The settings of the study of unseen experts."""
 
 import dataclasses
-import itertools
-from collections.abc import Iterator
 from typing import Any, Self
 
 import numpy as np
@@ -17,10 +15,8 @@ from l2d_jax.expertise.predictors.registry import NO_PREDICTOR
 from l2d_jax.expertise.selection import require_enough
 from l2d_jax.notices import counted, some, warn
 from l2d_jax.settings import static
-from l2d_jax.studies import costs
 from l2d_jax.studies.folder import FolderSettings
-from l2d_jax.studies.plan import PlannedProblem, PlannedRun, PlannedTraining, method_runs
-from l2d_jax.studies.study import IMAGENET16H, ExpertVariant, Row, Study
+from l2d_jax.studies.study import IMAGENET16H, Study
 
 SHIFTS = ("id", "ood")
 
@@ -110,51 +106,8 @@ class PopulationStudy(Study):
     def real_experts(self, data: Dataset) -> list[str]:
         return [name for name in self.experts if name == REAL]
 
-    def further_columns(self) -> dict[str, tuple[Any, ...]]:
-        return {"query_predictor": self.predictors_in_use} if self.predictors_in_use else {}
-
     def scope(self) -> dict[str, tuple[Any, ...]]:
         scope = super().scope() | {"corruption": self.corruption}
         if any(self.corruption):  # the noise is drawn for all contexts' images at once
             scope |= {"experts": self.experts, "context_per_class": self.context_per_class}
         return scope | {path: values for path, values in self.sweep.items() if path.startswith("predictor.")}
-
-
-def problem_row(
-    embedding: Row, kind: ExpertVariant, per_class: int, shift: str | None = None, share: float | None = None
-) -> Row:
-    row = {"experts": kind.name, "shift": shift, "context_per_class": per_class}
-    return row | embedding | kind.values | {"query_share": share}
-
-
-def plan_population(study: PopulationStudy) -> list[PlannedRun]:
-    runs = []
-    for seed, (values, variant) in itertools.product(study.seeds, study.variants("embedding.")):
-        for name in study.methods:
-            problems = list(_problems(variant, {"seed": seed} | values, name))
-            runs += method_runs(variant, name, seed, problems)
-    return runs
-
-
-def _problems(study: PopulationStudy, embedding: Row, method_name: str) -> Iterator[PlannedProblem]:
-    method = study.method[method_name]
-    for kind, per_class in itertools.product(study.expert_variants().values(), study.context_per_class):
-        if not method.adapts:
-            yield from (PlannedProblem(problem_row(embedding, kind, per_class, shift)) for shift in SHIFTS)
-        elif not method.reads_answers:
-            yield PlannedProblem(problem_row(embedding, kind, per_class))
-        else:
-            for share in study.query_share:
-                row = problem_row(embedding, kind, per_class, share=share)
-                has_gaps = share < 1 or kind.name == REAL
-                yield PlannedProblem(row, tuple(_predictors(study, row)) if has_gaps else ())
-
-
-def _predictors(study: PopulationStudy, row: Row) -> Iterator[PlannedTraining]:
-    """One for each training expert. Only the data can tell how many real people those are."""
-    for name in study.predictor:
-        for values, variant in study.variants(f"predictor.{name}."):
-            cost = costs.of_predictor(study, variant.predictor[name])
-            for expert in range(study.specialists.training):
-                training = study.run_name(row | {"query_predictor": name} | values | {"expert": expert})
-                yield PlannedTraining(f"seed_{row['seed']}/{name}", training, cost)

@@ -20,9 +20,9 @@ from l2d_jax.errors import L2DError, require
 from l2d_jax.files import local_path, write_text
 from l2d_jax.studies.plan import PlannedRun
 from l2d_jax.studies.study import Row, Study
-from l2d_jax.studies.workdir import growth
+from l2d_jax.studies.workdir import growth, migrate
 from l2d_jax.studies.workdir.documents import read_document, write_document
-from l2d_jax.studies.workdir.records import Records, key_columns, record_name, records_by_seed
+from l2d_jax.studies.workdir.records import Records, key_columns, record_name
 
 S = TypeVar("S", bound=Study)
 
@@ -86,16 +86,14 @@ class Workdir:
             )
             return study
         about, now = self.about(), growth.as_config(study)
-        before = growth.with_later_settings(self._binding_config(about), type(study))
+        before = self._binding_config(about)
         if data.is_folder:  # it may have moved
             before["dataset"] = now["dataset"]
         changes = list(growth.refused_changes(before, now))
         require(
             not changes, f"{self.path} holds a different config: {'; '.join(changes[:3])}. Use a new workdir."
         )
-        return dataclasses.replace(
-            study, unnamed=about.get("unnamed", {}) | growth.newly_swept(before, study)
-        )
+        return dataclasses.replace(study, unnamed=about["unnamed"] | growth.newly_swept(before, study))
 
     def _binding_config(self, about: dict[str, Any]) -> growth.Config:
         """What a new config must hold. An addition that never finished may be taken back."""
@@ -103,7 +101,7 @@ class Workdir:
         return about.get("withdrawn", {}) | about["config"] | (self._last_finished(about) or {})
 
     def _last_finished(self, about: dict[str, Any]) -> growth.Config | None:
-        records = [name for names in records_by_seed(about).values() for name in names]
+        records = [name for names in about["runs"].values() for name in names]
         return about["config"] if self.records.stored().issuperset(records) else about.get("last_finished")
 
     def claim(
@@ -129,7 +127,7 @@ class Workdir:
                     about["data"] == fingerprint(about["config"]),
                     f"{self.path} was started on other data or other encoder weights. Use a new workdir.",
                 )
-                if (about.get("runs"), about.get("columns")) == (runs, columns):
+                if (about["runs"], about["columns"]) == (runs, columns):
                     return
                 known = self._binding_config(about)
                 about["withdrawn"] = {path: value for path, value in known.items() if path not in config}
@@ -146,18 +144,14 @@ class Workdir:
             )
 
     def carried_over(self, study: Study, plan: Sequence[PlannedRun]) -> dict[str, list[Row]]:
-        """By run, the rows that the first release stored for whole seeds, until each has a record."""
-        if not self._config.exists() or "runs" in (about := self.about()):
+        """By run, the rows that are stored, though not yet in a record of its own."""
+        if not self._config.exists():
             return {}
-        before = growth.with_later_settings(about["config"], type(study))
-        unchanged = [
-            run for run in plan if all(before.get(path) == list(values) for path, values in run.scope.items())
-        ]
-        return self.records.of_whole_seeds(unchanged, dict(study.unnamed))
+        return migrate.carried_over(self.about(), plan, dict(study.unnamed), self.records.rows)
 
     def about(self) -> dict[str, Any]:
         require(self._config.exists(), f"{self.path} is not the workdir of a study: it has no config.json.")
-        return read_document(self._config)
+        return migrate.migrated_about(read_document(self._config))
 
 
 def _environment() -> dict[str, Any]:

@@ -18,11 +18,6 @@ def as_config(study: Study) -> Config:
     return json.loads(json.dumps(study.resolved()))
 
 
-def with_later_settings(stored: Config, kind: type[Study]) -> Config:
-    """A setting that came with a later release has run at its default."""
-    return {path: value for path, value in as_config(kind()).items() if not path.startswith(BY_NAME)} | stored
-
-
 def newly_swept(before: Config, study: Study) -> dict[str, Any]:
     """The paths that had one value and now have several, with that value."""
     return {

@@ -10,7 +10,6 @@ from l2d_jax.datasets.nih import NAME as NIH
 from l2d_jax.errors import require
 from l2d_jax.files import local_path
 from l2d_jax.notices import counted
-from l2d_jax.studies.runner import STUDIES
 from l2d_jax.studies.study import Row
 from l2d_jax.studies.workdir import growth
 from l2d_jax.studies.workdir.directory import Workdir
@@ -63,14 +62,13 @@ def _difference_in_subject(first: Finished, second: Finished) -> str:
         return ""
     if first.subject.dataset != second.subject.dataset:
         return f"one is of {first.subject.dataset} and the other of {second.subject.dataset}"
-    kind = STUDIES[configs[0]["study"]].settings
     digested = [
         {
             path: value
             for path, value in config.items()
             if path not in growth.FREE and _shapes_digest(path, config)
         }
-        for config in (growth.with_later_settings(stored, kind) for stored in configs)
+        for config in configs
     ]
     return (
         "they ran on different data, or with other weights of the encoder"
@@ -87,8 +85,7 @@ def _shapes_digest(path: str, config: growth.Config) -> bool:
 
 
 def _merged(parts: Sequence[Finished]) -> Finished:
-    kind = STUDIES[parts[0].about["config"]["study"]].settings
-    configs = [growth.with_later_settings(part.about["config"], kind) for part in parts]
+    configs = [part.about["config"] for part in parts]
     differing = _differing(configs)
     swept = list(dict.fromkeys([*(path for part in parts for path in part.subject.swept), *differing]))
 

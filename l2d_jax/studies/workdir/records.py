@@ -12,12 +12,12 @@ import pyarrow.parquet as pq
 import safetensors.numpy
 
 from l2d_jax.datasets.dataset import Dataset
-from l2d_jax.expertise.predictors.registry import COMPLETE
 from l2d_jax.files import atomically, digest
 from l2d_jax.studies.plan import PlannedRun
-from l2d_jax.studies.scored import Scored
 from l2d_jax.studies.study import Row, Study
+from l2d_jax.studies.trial import Scored
 from l2d_jax.studies.workdir.documents import FORMAT_VERSION, read_document, write_document
+from l2d_jax.studies.workdir.migrate import migrated_record
 
 Columns = dict[str, str]  # those that name a run, each with its Arrow type
 
@@ -34,18 +34,13 @@ def record_name(run: PlannedRun) -> str:
     return f"run_{digest(run.name, sorted(run.scope.items()))}"
 
 
-def records_by_seed(about: Mapping[str, Any]) -> dict[str, list[str]]:
-    """The names of those that config.json asks for. The first release had one for each seed."""
-    return about.get("runs") or {str(seed): [f"seed_{seed}"] for seed in about["config"]["seeds"]}
-
-
 def key_columns(study: Study, plan: Sequence[PlannedRun]) -> Columns:
     """All files of predictions have the same ones, so that they can be read as one table."""
     values = collections.defaultdict(set)
-    for run in plan:
-        for column, value in run.row.items():
+    for row in (*(run.row for run in plan), *(each.row for run in plan for each in run.candidates)):
+        for column, value in row.items():
             values[column].add(value)
-    for column, options in (study.scope() | dict(study.sweep) | study.further_columns()).items():
+    for column, options in (study.scope() | dict(study.sweep)).items():
         values[column].update(options)
     types = {column: pa.array(list(options)).type for column, options in values.items()}
     return {column: str(pa.string() if kind == pa.null() else kind) for column, kind in types.items()}
@@ -64,10 +59,11 @@ class Records:
         return {path.stem for path in self._workdir.glob("records/*.json")}
 
     def read(self, record: str) -> dict[str, Any]:
-        content = read_document(self._record(record))
-        if record.startswith("seed_"):
-            content["rows"] = [_with_kind_of_answers(row) for row in content["rows"]]
-        return content
+        return migrated_record(read_document(self._record(record)))
+
+    def rows(self, record: str) -> list[Row]:
+        """None until it is finished."""
+        return self.read(record)["rows"] if self._record(record).exists() else []
 
     def write(self, run: PlannedRun, results: Sequence[Scored], data: Dataset, columns: Columns) -> None:
         """The record comes last, so a run that has one has the rest too."""
@@ -75,8 +71,8 @@ class Records:
         self._write_predictions(
             run.name, pa.concat_tables(_predictions(each, data, schema) for each in results)
         )
-        scorers = list({id(each.scorer): each.scorer for each in results}.values())
-        leaves = jax.tree.leaves_with_path([scorer.weights() for scorer in scorers])
+        routers = list(dict.fromkeys(each.router for each in results))
+        leaves = jax.tree.leaves_with_path([router.weights() for router in routers])
         arrays = {
             jax.tree_util.keystr(path, simple=True, separator="/"): np.array(leaf, order="C")
             for path, leaf in leaves
@@ -88,30 +84,8 @@ class Records:
             run=run.name,
             rows=[each.row for each in results],
             cases=[len(each.cases) for each in results],
-            weights=[list(map(id, scorers)).index(id(each.scorer)) for each in results],
+            weights=[routers.index(each.router) for each in results],
         )
-
-    def of_whole_seeds(self, runs: Sequence[PlannedRun], unnamed: Row) -> dict[str, list[Row]]:
-        """Finds these runs' rows in the first release's records, which were one a seed."""
-        rows = [
-            row
-            for name in sorted(self.stored())
-            if name.startswith("seed_")
-            for row in self.read(name)["rows"]
-        ]
-        by_columns: dict[tuple[str, ...], dict[tuple[Any, ...], list[Row]]] = {}
-        found = {}
-        for run in runs:
-            key = {column: value for column, value in run.row.items() if value is not None}
-            if (columns := tuple(key)) not in by_columns:
-                by_columns[columns] = collections.defaultdict(list)
-                for row in rows:
-                    by_columns[columns][tuple(row.get(name, unnamed.get(name)) for name in columns)].append(
-                        row
-                    )
-            if matching := by_columns[columns].get(tuple(key.values())):
-                found[run.name] = matching
-        return found
 
     def bring_up_to_date(
         self, plan: Sequence[PlannedRun], carried_over: Mapping[str, list[Row]], columns: Columns
@@ -153,13 +127,6 @@ class Records:
     def _write_predictions(self, run: str, table: pa.Table) -> None:
         with atomically(self.predictions_path(run)) as scratch:
             pq.write_table(table, scratch, compression="zstd")
-
-
-def _with_kind_of_answers(row: Row) -> Row:
-    """The first release had no such column. Only `bayes` gave soft answers."""
-    if "predictor" not in row:
-        return row
-    return row | {"artificial": {COMPLETE: None, "bayes": "soft"}.get(row["predictor"], "hard")}
 
 
 def _schema(columns: Columns) -> pa.Schema:

@@ -9,17 +9,13 @@ import pandas as pd
 from l2d_jax.files import write_text
 from l2d_jax.io.writing import escaped
 from l2d_jax.report.content import Report, Subject
-from l2d_jax.report.limited import limited_report
-from l2d_jax.report.population import population_report
 from l2d_jax.report.render import as_html, as_latex, as_markdown, as_text, write_figures
+from l2d_jax.studies.kinds import STUDIES
 from l2d_jax.studies.study import Row
 from l2d_jax.studies.workdir.directory import Workdir
 from l2d_jax.studies.workdir.documents import FORMAT_VERSION
-from l2d_jax.studies.workdir.records import records_by_seed
 
 log = logging.getLogger(__name__)
-
-_REPORTS = {"limited": limited_report, "population": population_report}
 
 
 class Finished(NamedTuple):
@@ -38,41 +34,37 @@ class Results(NamedTuple):
 def read_results(folder: Workdir) -> Finished:
     """Of all workers' records so far."""
     about, stored = folder.about(), folder.records.stored()
-    config, records, rows, whole, unfinished = about["config"], records_by_seed(about), [], [], []
+    config, records, rows, whole, unfinished = about["config"], about["runs"], [], [], []
     for seed, names in records.items():
-        of_seed = [row for name in names if name in stored for row in folder.records.read(name)["rows"]]
+        of_seed = [row for name in names for row in folder.records.rows(name)]
         rows += of_seed
         if stored.issuperset(names):
             whole += of_seed
         else:
             unfinished.append(f"seed={seed}")
-    # The first release described no data set, and knew real experts only in these two.
-    is_real = config["dataset"] in ("nih", "imagenet16h")
-    dataset = about.get("dataset", {"name": config["dataset"], "real_experts": config["experts"] * is_real})
-    remarks = [f"Warning: {notice}" for notice in dataset.get("notices", [])]
+    dataset = about["dataset"]
+    remarks = [f"Warning: {notice}" for notice in dataset["notices"]]
     if unfinished:
         everything = [name for names in records.values() for name in names]
         remarks.append(
             f"Incomplete: {len(set(everything) - stored):,} of {len(everything):,} "
-            f"{'runs' if 'runs' in about else 'seeds'} are missing from {folder.path.name}. "
+            f"runs are missing from {folder.path.name}. "
             f"The tables leave out {', '.join(unfinished)}."
         )
     swept = [path for path, value in config.items() if "." in path and isinstance(value, list)]
     swept = [path for path in swept if path not in config["tune"]]
-    subject = Subject(dataset["name"], swept, dataset["real_experts"], config.get("score_on", "test"))
+    subject = Subject(dataset["name"], swept, dataset["real_experts"], config["score_on"])
     return Finished(about, subject, rows, whole, remarks)
 
 
 def write_results(finished: Finished, out: Path, figures: bool = False) -> Results:
     study, subject = finished.about["config"]["study"], finished.subject
     if finished.whole:
-        report = _REPORTS[study](pd.DataFrame(finished.whole, dtype=object).convert_dtypes(), subject)
+        report = STUDIES[study].report(pd.DataFrame(finished.whole, dtype=object).convert_dtypes(), subject)
     else:
         report = Report(f"The {study} study on {subject.dataset}", "No seed is finished yet.", [], [])
     report = report._replace(remarks=[*finished.remarks, *report.remarks])
     table = pd.DataFrame(finished.rows, dtype=object).drop(columns="details", errors="ignore")
-    if "artificial" in table:  # the columns of the first release keep their places
-        table["artificial"] = table.pop("artificial")
     table = table.assign(format_version=FORMAT_VERSION)
     names = table.filter(["expert"])  # the one column that holds a user's text
     write_text(

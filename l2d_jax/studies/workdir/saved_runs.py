@@ -12,7 +12,6 @@ from l2d_jax.errors import require
 from l2d_jax.notices import some
 from l2d_jax.studies.study import Row
 from l2d_jax.studies.workdir.directory import Workdir
-from l2d_jax.studies.workdir.records import records_by_seed
 
 _RESCORE = "Delete records/ and run the study again: it then scores the runs from their checkpoints."
 
@@ -45,13 +44,10 @@ def load_run(
     """
     folder = Workdir(workdir)
     about, stored = folder.about(), folder.records.stored()
-    require("columns" in about, f"{folder.path} is of a release that kept no output by case. {_RESCORE}")
+    require(about["columns"], f"{folder.path} is of a release that kept no output by case. {_RESCORE}")
     keys, wanted = about["columns"], dict({} if row is None else row) | columns
     records = [
-        folder.records.read(name)
-        for names in records_by_seed(about).values()
-        for name in names
-        if name in stored
+        folder.records.read(name) for names in about["runs"].values() for name in names if name in stored
     ]
     unknown = (
         wanted.keys() - {*keys, "format_version"} - {name for each in records for name in each["rows"][0]}
@@ -71,9 +67,7 @@ def load_run(
     varied = [key for key in keys if len({record["rows"][place].get(key) for record, place in found}) > 1]
     require(len(found) == 1, f"{len(found):,} rows match. Give {some(varied, 99)} too.")
     [(record, place)] = found
-    require(
-        "cases" in record, f"An earlier release finished this run, and kept no output by case. {_RESCORE}"
-    )
+    require(record["cases"], f"An earlier release finished this run, and kept no output by case. {_RESCORE}")
     return _read(folder, record, place)
 
 

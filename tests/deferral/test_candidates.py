@@ -12,11 +12,11 @@ from flax import struct
 from l2d_jax.core.cases import Cases
 from l2d_jax.core.problem import GivenContext, HeldOut, KnownCases, KnownExperts, Outcomes, PairScores
 from l2d_jax.core.reviews import Reviews
+from l2d_jax.deferral.candidates import DeferralJob, choose, train_routers
 from l2d_jax.deferral.method import Decision, Training
 from l2d_jax.deferral.methods.registry import METHODS
 from l2d_jax.deferral.panel import build_panel
 from l2d_jax.deferral.settings import FOR_A_LOG, Pipeline
-from l2d_jax.deferral.step import DeferralJob, choose, train_routers
 from l2d_jax.deferral.validation import Routed
 from l2d_jax.errors import L2DError
 from l2d_jax.routing.calibration import MarginMap

@@ -1,0 +1,147 @@
+"""The one path from known cases and experts to a router: fit every candidate, then choose on validation."""
+
+import dataclasses
+import functools
+from collections.abc import Iterator, Sequence
+from typing import cast
+
+import numpy as np
+
+from l2d_jax.core.arrays import Replaceable, in_groups
+from l2d_jax.core.problem import HeldOut, KnownCases, KnownExperts, Outcomes
+from l2d_jax.deferral.contexts import Contexts, with_covariates_as_features
+from l2d_jax.deferral.fitting import MethodJob, fit_methods
+from l2d_jax.deferral.method import AnyMethod, Method, SparseMethod, Training
+from l2d_jax.deferral.over_backbone import fit_over_backbones
+from l2d_jax.deferral.panel import build_panel, only_training_reviews
+from l2d_jax.deferral.router import Router
+from l2d_jax.deferral.settings import Pipeline
+from l2d_jax.deferral.validation import Routed, route_held_out
+from l2d_jax.errors import require
+from l2d_jax.io.limits import within_limit
+from l2d_jax.routing.threshold import Routing
+from l2d_jax.training.trainer import Trainer
+
+
+@dataclasses.dataclass(frozen=True)
+class DeferralJob(Replaceable):
+    """One setting of a method, for one panel of experts.
+
+    Attributes:
+      stage, name: of its checkpoint. The stage ends in the method's name.
+      learns_answers: whether the router is to weigh answers too, where the method can.
+    """
+
+    stage: str
+    name: str
+    seed: int
+    method: AnyMethod
+    training: Training
+    pipeline: Pipeline
+    known: KnownCases
+    experts: KnownExperts
+    learns_answers: bool = False
+
+    @functools.cached_property
+    def held_out(self) -> HeldOut:
+        if self.experts.validation:
+            return self.experts.validation
+        cases = self.known.cases.at(self.known.is_validation)
+        reviews = self.experts.reviews.of_cases(self.known.is_validation)
+        return HeldOut(cases, Outcomes.of_reviews(reviews, cases.labels))
+
+
+@dataclasses.dataclass(frozen=True)
+class Candidate:
+    """A job's result. It routes the validation cases once, and only if something depends on them.
+
+    Attributes:
+      held_back: validation answers that sharpen the experts' contexts, once they have served for tuning.
+    """
+
+    job: DeferralJob
+    trained: Router
+    held_back: KnownExperts | None = None
+
+    @functools.cached_property
+    def validated(self) -> Routed:
+        return route_held_out(self.trained, self.job.held_out)
+
+    @functools.cached_property
+    def router(self) -> Router:
+        return self.trained.updated(self.job.known.cases, self.held_back) if self.held_back else self.trained
+
+    def score(self, routing: Routing) -> float:
+        by_accuracy = self.job.pipeline.criterion == "accuracy"
+        return self.validated.net_accuracy(routing) if by_accuracy else self.validated.curve.aursac
+
+
+def train_routers(jobs: Sequence[DeferralJob], trainer: Trainer) -> list[Candidate]:
+    """Jobs of one stage that have the same cases train together, as far as they can share a program."""
+
+    def train(group: list[DeferralJob]) -> list[Candidate]:
+        visible = functools.cache(group[0].pipeline.visible)
+        group = [job.replace(experts=visible(job.experts)) for job in group]
+        is_sparse = isinstance(group[0].method, SparseMethod)
+        return list(_fit_on_reviews(group) if is_sparse else _fit_on_panels(group, trainer))
+
+    return in_groups(jobs, lambda job: (job.stage, job.seed, job.pipeline, job.known), train)
+
+
+def choose(rivals: Sequence[Candidate], routing: Routing = Routing()) -> int:
+    """The position of the candidate that is best on validation cases. A tie goes to the first."""
+    if all(rival.trained is rivals[0].trained for rival in rivals):
+        return 0
+    return int(np.argmax([rival.score(routing) for rival in rivals]))
+
+
+def _fit_on_reviews(jobs: list[DeferralJob]) -> Iterator[Candidate]:
+    """It takes no gradient step, so jobs that differ only in their training are one."""
+
+    routers: dict[tuple[object, ...], Router] = {}
+    for job in jobs:
+        if (key := (job.method, job.experts, job.learns_answers)) not in routers:
+            fit = cast(SparseMethod, job.method).fit_reviews
+            routers[key] = fit(job.known, job.experts, job.pipeline.caution, job.learns_answers)
+        yield Candidate(job, routers[key])
+
+
+def _fit_on_panels(jobs: list[DeferralJob], trainer: Trainer) -> Iterator[Candidate]:
+    first, method = jobs[0], cast(Method, jobs[0].method)
+    known, pipeline, panels, contexts = first.known, first.pipeline, {}, {}
+    for experts in dict.fromkeys(job.experts for job in jobs):
+        _require_panel_fits(first.stage.rpartition("/")[2], known, experts)
+        panels[experts] = build_panel(method, known, experts, first.seed)
+        if method.adapts:
+            contexts[experts] = Contexts.of(method, known.cases, only_training_reviews(experts, known))
+    runs = [
+        MethodJob(job.name, job.seed, cast(Method, job.method), job.training, panels[job.experts])
+        for job in jobs
+    ]
+    cases = with_covariates_as_features(known.cases.at(_as_slice(known.is_training)))
+    fit = fit_over_backbones if first.training.backbone.name else fit_methods
+    for job, router in zip(jobs, fit(runs, cases, trainer, first.stage), strict=True):
+        router = router.replace(contexts=contexts.get(job.experts), block_size=pipeline.block_size)
+        if pipeline.margins == "isotonic":
+            router = router.calibrated(job.held_out)
+        reviews, held_back = job.experts.reviews, None
+        if method.adapts and not job.experts.context:
+            held_back = KnownExperts(job.experts.count, reviews.at(known.is_validation[reviews.case]))
+        yield Candidate(job, router, held_back)
+
+
+def _require_panel_fits(method_name: str, known: KnownCases, experts: KnownExperts) -> None:
+    if not experts.training:  # a study has made its panel dense already
+        remedy = f"{method_name} holds every pair in memory. Use --method=bayes."
+        within_limit(experts.count * len(known.is_validation), "reviewers times cases", "The log", remedy)
+    in_validation = known.is_validation[experts.reviews.case]
+    require(
+        (experts.training or not in_validation.all()) and (experts.validation or in_validation.any()),
+        f"{method_name} needs reviews among both the training and the validation cases.",
+    )
+
+
+def _as_slice(mask: np.ndarray) -> np.ndarray | slice:
+    """Where the mask keeps the first so many cases, as a study's does, since a slice copies no images."""
+    count = int(mask.sum())
+    return slice(count) if mask[:count].all() else mask
