@@ -48,6 +48,7 @@ nav:
   - Tutorials:
       - Your first review queue: tutorial-queue.md
       - Your first study: tutorial-study.md
+      - Both papers, from arrays: tutorial-arrays.md
   - How-to:
       - Your own data: your-data.md
       - Evaluating a queue: evaluating.md
