@@ -33,29 +33,16 @@ def _route(replay: Replay, policy: Policy) -> Outcome:
     return replay.hand_over(policy, replay.handover.gain)
 
 
-def _model(replay: Replay, _: Policy) -> Outcome:
-    return replay.outcome(replay.predicted.prediction)
-
-
-def _as_given(replay: Replay, _: Policy) -> Outcome:
-    assert replay.given is not None
-    return replay.outcome(replay.given)
-
-
 def _constant(replay: Replay, _: Policy) -> Outcome:
     counts = np.bincount(replay.model.history.labels, minlength=replay.terms.classes)
     return replay.outcome(least_risk(counts[None], replay.terms.cost_matrix).decision.repeat(len(replay)))
-
-
-def _reviewers(replay: Replay, _: Policy) -> Outcome:
-    return replay.taking(replay.share)
 
 
 def _threshold(replay: Replay, _: Policy) -> Outcome:
     """Doubtful cases go to one of their reviewers at random."""
     doubt = np.where(replay.is_reviewed, replay.doubt, -np.inf)
     is_deferred = defer(doubt, -replay.model.confidence_cut, replay.most_deferred / len(replay))
-    return replay.taking(replay.share * is_deferred[replay.reviews.case])
+    return replay.outcome(taken=replay.share * is_deferred[replay.reviews.case])
 
 
 def _threshold_best_reviewer(replay: Replay, policy: Policy) -> Outcome:
@@ -76,24 +63,29 @@ def _route_random_reviewer(replay: Replay, policy: Policy) -> Outcome:
     best_first = np.argsort(-margin, kind="stable")
     spent = np.empty(len(margin))
     spent[best_first] = np.cumsum(replay.share[best_first])
-    return replay.taking(replay.share * (margin > 0) * (spent <= replay.most_deferred + 1e-6))
+    return replay.outcome(taken=replay.share * (margin > 0) * (spent <= replay.most_deferred + 1e-6))
 
 
 def _best_reviewer(replay: Replay, policy: Policy) -> Outcome:
     best = best_pairs(replay.reviews.case, replay.margins(policy))
-    return replay.taking(np.bincount(best, minlength=len(replay.reviews)))
+    return replay.outcome(taken=np.bincount(best, minlength=len(replay.reviews)))
 
 
 # Commands stand from the least work to the most. Of rivals that do equally well, the first is the best.
 POLICIES = {
     "route": Entry("command", "route", _route),
-    "decide": Entry("command", "decide", Replay.decide, lambda log: log.model.weighs_answers, DECIDE_FEE),
-    "model": Entry("rival", "the model alone", _model),
+    "decide": Entry(
+        "command", "decide", Replay.decide, lambda replay: replay.model.weighs_answers, DECIDE_FEE
+    ),
+    "model": Entry("rival", "the model alone", lambda replay, _: replay.outcome()),
     "classifier_as_given": Entry(
-        "rival", "the classifier as given", _as_given, lambda log: log.given is not None
+        "rival",
+        "the classifier as given",
+        lambda replay, _: replay.outcome(replay.given),
+        lambda replay: replay.given is not None,
     ),
     "constant": Entry("rival", "always giving one class", _constant),
-    "reviewers": Entry("rival", "the reviewers alone", _reviewers),
+    "reviewers": Entry("rival", "the reviewers alone", lambda replay, _: replay.outcome(taken=replay.share)),
     "confidence_threshold": Entry("rival", "a threshold with a random reviewer", _threshold),
     "threshold_best_reviewer": Entry(
         "rival", "a threshold with the best past reviewer", _threshold_best_reviewer

@@ -91,7 +91,7 @@ class Replay:
     def hand_over(self, policy: Policy, gain: np.ndarray) -> Outcome:
         """By the `gain` of each review."""
         choice = policy.hand_over(lambda *_: Handover(gain))  # all reviews are candidates, in their order
-        return self.taking(choice.expert[self.reviews.case] == self.reviews.expert)
+        return self.outcome(taken=choice.expert[self.reviews.case] == self.reviews.expert)
 
     def decide(self, policy: Policy) -> Outcome:
         """Round after round until nobody is asked. Capacities and the budget are for all rounds together."""
@@ -111,12 +111,9 @@ class Replay:
                 policy = policy._replace(capacity=left, on_duty=left > 0)
         return self.outcome(decision)._replace(asked=is_asked)
 
-    def taking(self, chance: np.ndarray) -> Outcome:
-        """Each review's answer is the decision with this chance, and otherwise the model's prediction is."""
-        return self.outcome(self.predicted.prediction, chance)
-
-    def outcome(self, decision: np.ndarray, taken: np.ndarray | None = None) -> Outcome:
-        """Of these decisions, except where reviews are `taken` in their place."""
+    def outcome(self, decision: np.ndarray | None = None, taken: np.ndarray | None = None) -> Outcome:
+        """Of these decisions or else the model's, except where a review is `taken`, with that chance."""
+        decision = self.predicted.prediction if decision is None else decision
         taken = np.zeros(len(self.reviews)) if taken is None else taken
         kept = (1 - self.per_case(taken)).round(9)  # thirds must add up to one
         chance, decision = np.append(kept, taken), np.append(decision, self.reviews.answer)

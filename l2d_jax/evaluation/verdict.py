@@ -40,11 +40,6 @@ def findings(evaluation: _Evaluation) -> list[str]:
     if rival != "model":
         sentences += [_judged(queue, command, rival) for command in queue["saving_over"]]
     sentences += _of_route(evaluation)
-    if queue["cases"] > evaluation["cases"]:
-        sentences.append(
-            f"On the whole queue of {queue['cases']:,} cases, where the model decides those that nobody "
-            f"reviewed, route is right on {evaluation['accuracy']['whole_queue']['value']:.1%}."
-        )
     sentences += _promises(evaluation).values()
     if evaluation["groups"] < _FEW_GROUPS:
         sentences.append(f"With {evaluation['groups']} independent cases, even the intervals are rough.")

@@ -19,7 +19,7 @@ from l2d_jax.io.names import Names, fold
 from l2d_jax.io.sheets import Source
 from l2d_jax.io.staffing import Directory
 from l2d_jax.notices import some, warn
-from l2d_jax.routing.policy import NOBODY, Policy, require_shares
+from l2d_jax.routing.policy import Policy, require_shares
 from l2d_jax.routing.running_budget import RunningBudget
 from l2d_jax.team.decisions import decide_cases
 from l2d_jax.team.model import Model, Predictions
@@ -102,7 +102,10 @@ class Dispatcher:
                 found = self._route(predicted, case, available)
             else:
                 found = self._decide(predicted, case, available, answers)
-        return as_row(found) | {"case": None if case is None else str(case)}
+            row = as_row(found) | {"case": None if case is None else str(case)}
+            if row["expert"] is not None:
+                self._book(row["expert"])
+        return row
 
     @property
     def counts(self) -> dict[str, Any]:
@@ -159,8 +162,6 @@ class Dispatcher:
         policy, _ = self._policy(self._fees[0], case, available)
         policy = policy._replace(running=self._budget, audit=self._audit)
         choice = policy.hand_over(functools.partial(self._model.handover, predicted, costs=self._terms.costs))
-        if choice.expert[0] != NOBODY:
-            self._book(policy.names[choice.expert[0]])
         return route_columns(self._model, policy, predicted, choice)
 
     def _decide(
@@ -180,8 +181,6 @@ class Dispatcher:
         decisions, choice = decide_cases(
             self._model, policy, predicted.cases, reviews, self._terms.cost_matrix
         )
-        if choice.expert[0] != NOBODY:
-            self._book(policy.names[choice.expert[0]])
         found = decision_columns(self._model, policy, reviews, decisions, choice)
         if new := policy.names[expert[self._model.without_history(len(policy.names))[expert]]].tolist():
             # A service would not see the warning that `decide` gives.

@@ -68,7 +68,9 @@ def test_a_log_of_only_doubtful_cases_still_gives_the_whole_queues_accuracy(mode
     accuracy = {name: estimate["value"] for name, estimate in evaluation["accuracy"].items()}
     assert accuracy["whole_queue"] == pytest.approx((decided == FULL.cases["label"]).mean())
     assert abs(accuracy["whole_queue"] - accuracy["team"]) > 0.02 and evaluation["cases"] == len(doubtful)
-    assert any(f"{accuracy['whole_queue']:.1%}" in sentence for sentence in evaluation["findings"])
+    assert evaluation["queue"]["policies"]["route"]["error"]["value"] == pytest.approx(
+        1 - accuracy["whole_queue"]
+    )
 
 
 def test_the_best_past_reviewer_is_named_as_the_rival_where_that_is_all_there_is_to_it():
