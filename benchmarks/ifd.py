@@ -8,9 +8,8 @@ from benchmarks.heads import CASES, DeferralWork, simulated_panel
 from benchmarks.torch_layers import mlp
 from benchmarks.work import Setting
 from l2d_jax.core.arrays import take
+from l2d_jax.deferral.methods.adapting import profile, sample_experts
 from l2d_jax.deferral.methods.ifd import CENTRE, IFD, SCALE
-from l2d_jax.deferral.methods.profiles import profile
-from l2d_jax.deferral.methods.sampling import sample_experts
 
 EXPERTS, SAMPLED = 64, 32
 

@@ -2,7 +2,7 @@
 
   l2d run --config=limited_cifar100_paper --config.data_dir=DIR --workdir=runs/paper
 
-It has run only in the small mode. docs/launching.md lists what still differs from the paper.
+docs/launching.md lists what still differs from the paper.
 """
 
 from ml_collections import ConfigDict

@@ -3,7 +3,7 @@
   l2d run --config=limited_nih --config.data_dir=DIR --workdir=runs/nih
 
 The paper starts from a CheXpert-pretrained ResNet-18: give its file as encoder.name and each
-backbone.name. It has run only in the small mode, with stand-in images. docs/settings.md lists the files.
+backbone.name. docs/settings.md lists the files.
 """
 
 from ml_collections import ConfigDict

@@ -2,7 +2,6 @@
 
   l2d run --config=population_ham10000 --config.data_dir=DIR --workdir=runs/population_ham10000
 
-It has run only on a small stand-in file, not on the real images.
 """
 
 from ml_collections import ConfigDict

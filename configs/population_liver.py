@@ -2,7 +2,6 @@
 
   l2d run --config=population_liver --config.data_dir=DIR --workdir=runs/population_liver
 
-It has run only on a small stand-in file, not on the real images.
 """
 
 from ml_collections import ConfigDict

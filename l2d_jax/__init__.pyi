@@ -7,14 +7,14 @@ from l2d_jax.cli.config import load_config as load_config
 from l2d_jax.cli.config import run as run
 from l2d_jax.datasets.registry import register_expert as register_expert
 from l2d_jax.datasets.tfds import export_tfds as export_tfds
-from l2d_jax.deferral.methods.registry import register_loss as register_loss
-from l2d_jax.deferral.methods.registry import register_method as register_method
+from l2d_jax.deferral.methods.registered import register_loss as register_loss
+from l2d_jax.deferral.methods.registered import register_method as register_method
 from l2d_jax.deferral.step import train_deferral as train_deferral
 from l2d_jax.embedding.step import train_embedding as train_embedding
 from l2d_jax.errors import L2DError as L2DError
 from l2d_jax.evaluation.evaluate import evaluate as evaluate
 from l2d_jax.evaluation.report import write_report as write_report
-from l2d_jax.expertise.predictors.registry import register_predictor as register_predictor
+from l2d_jax.expertise.predictors.registered import register_predictor as register_predictor
 from l2d_jax.expertise.step import train_expertise as train_expertise
 from l2d_jax.io.layout import Layout as Layout
 from l2d_jax.io.writing import write_table as write_table

@@ -1,6 +1,5 @@
 """The structure of the cases before anyone has answered: their clusters, and smooth functions over those."""
 
-import dataclasses
 from typing import NamedTuple
 
 import jax
@@ -43,7 +42,7 @@ class PoolGeometry:
 
     def _smooth_features(self, cases: Cases) -> Cases:
         features = self._neighbourhood(cases.features)
-        return jax.device_get(dataclasses.replace(cases.without_images(), features=features))
+        return jax.device_get(cases.without_images().replace(features=features))
 
     def _with_columns(self, cases: Cases) -> SmoothedCases:
         return SmoothedCases(cases, {} if cases.labels is None else _columns_at_labels(self.effects, cases))

@@ -34,10 +34,10 @@ class Cases(Replaceable):
 
     def on_device(self) -> "Cases":
         """For cases that many runs will score, so that they are copied once."""
-        return dataclasses.replace(jax.device_put(self.without_images()), images=self.images)
+        return jax.device_put(self.without_images()).replace(images=self.images)
 
     def without_images(self) -> "Cases":
-        return dataclasses.replace(self, images=None)
+        return self.replace(images=None)
 
     def unlabelled(self) -> "Cases":
-        return dataclasses.replace(self, labels=None)
+        return self.replace(labels=None)

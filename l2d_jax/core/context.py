@@ -7,7 +7,7 @@ import numpy as np
 
 from l2d_jax.core.arrays import Array, Replaceable
 from l2d_jax.core.cases import Cases
-from l2d_jax.core.reviews import Reviews
+from l2d_jax.core.reviews import Assessments, Reviews
 
 
 @jax.tree_util.register_dataclass
@@ -17,16 +17,14 @@ class Context(Replaceable):
 
     Attributes:
       rows: which case each item is, or -1.
-      prior_accuracy, prior_weight: optional self-assessments [expert, class]: an accuracy, and the number
-        of cases that it is worth.
+      assessments: the experts' own, if they gave any.
     """
 
     cases: Cases
     answers: Array
     observed: Array
     rows: Array = None
-    prior_accuracy: Array | None = None
-    prior_weight: Array | None = None
+    assessments: Assessments | None = None
 
     @classmethod
     def of_reviews(cls, cases: Cases, reviews: Reviews, experts: int) -> "Context":

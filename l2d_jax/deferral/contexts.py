@@ -5,6 +5,7 @@ import dataclasses
 import jax
 import numpy as np
 
+from l2d_jax.core.arrays import Replaceable
 from l2d_jax.core.cases import Cases
 from l2d_jax.core.context import Context
 from l2d_jax.core.problem import KnownExperts
@@ -17,7 +18,7 @@ _LONGEST_WITH_FEATURES, _LONGEST_WITHOUT = 64, 2048
 
 
 @dataclasses.dataclass(frozen=True)
-class Contexts:
+class Contexts(Replaceable):
     """Each expert's context, sparse, with only the cases that those reviews are of.
 
     Attributes:
@@ -50,7 +51,7 @@ class Contexts:
             assessments = self.assessments.padded(added.count).plus(assessments)
         new = Contexts.of(method, cases, added)
         cases = jax.tree.map(lambda *parts: np.concatenate(parts), self.cases, new.cases)
-        renumbered = dataclasses.replace(new.reviews, case=new.reviews.case + len(self.cases.labels))
+        renumbered = new.reviews.replace(case=new.reviews.case + len(self.cases.labels))
         reviews = _latest(self.reviews.plus(renumbered), longest_context(method))
         is_used = reviews.covers(len(cases.labels))
         return Contexts(cases.at(is_used), reviews.of_cases(is_used), added.count, assessments)
@@ -79,9 +80,7 @@ def pad_context(
         padding = (0, 0), (0, missing)
         rows = np.pad(context.rows, padding, constant_values=-1)
         context = Context(cases.at(rows.clip(0)), np.pad(context.answers, padding), rows >= 0, rows)
-    if assessments is None:
-        return context
-    return dataclasses.replace(context, prior_accuracy=assessments.accuracy, prior_weight=assessments.weight)
+    return context.replace(assessments=assessments)
 
 
 def as_context_items(method: Method, cases: Cases, rows: np.ndarray | slice = slice(None)) -> Cases:
@@ -94,7 +93,7 @@ def as_context_items(method: Method, cases: Cases, rows: np.ndarray | slice = sl
 def with_covariates_as_features(cases: Cases) -> Cases:
     if cases.covariates is None:
         return cases
-    return dataclasses.replace(cases, features=np.hstack([cases.features, cases.covariates]), covariates=None)
+    return cases.replace(features=np.hstack([cases.features, cases.covariates]), covariates=None)
 
 
 def longest_context(method: Method) -> int:

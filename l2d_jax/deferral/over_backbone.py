@@ -45,10 +45,8 @@ class _Head(DeferralTask):
     def _batch(self, step: Step) -> Batch:
         views, batch = step.batch
         contexts = _with_features(batch.panel.contexts, views.get("plain context"))
-        cases = dataclasses.replace(batch.cases, features=views["weak"])
-        return batch._replace(
-            cases=cases, panel=dataclasses.replace(batch.panel, contexts=contexts), key=step.key
-        )
+        cases = batch.cases.replace(features=views["weak"])
+        return batch._replace(cases=cases, panel=batch.panel.replace(contexts=contexts), key=step.key)
 
 
 @dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
@@ -59,9 +57,9 @@ class _OverBackbone(TrainedRouter):
         bare = _bare(cases, self.method, self.training)
         if context is not None:
             images = _context_images(self.method, context)
-            context = dataclasses.replace(context, cases=_bare(context.cases, self.method, self.training))
+            context = context.replace(cases=_bare(context.cases, self.method, self.training))
             context = _with_features(context, None if images is None else self.encoder.encode(images))
-        return super().decide(dataclasses.replace(bare, features=self.encoder.encode(cases.images)), context)
+        return super().decide(bare.replace(features=self.encoder.encode(cases.images)), context)
 
     def weights(self) -> Tree:
         statistics = dict(self.encoder.variables)
@@ -136,5 +134,5 @@ def _context_images(method: Method, context: Context) -> np.ndarray | None:
 def _with_features(context: Context | None, features: Array | None) -> Context | None:
     if context is None or features is None:
         return context
-    cases = dataclasses.replace(context.cases, features=features.reshape(*context.answers.shape, -1))
-    return dataclasses.replace(context, cases=cases)
+    cases = context.cases.replace(features=features.reshape(*context.answers.shape, -1))
+    return context.replace(cases=cases)

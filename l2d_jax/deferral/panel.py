@@ -1,6 +1,5 @@
 """Builds the dense panel on which a method trains."""
 
-import dataclasses
 from collections.abc import Iterator
 
 import jax
@@ -51,11 +50,11 @@ def build_panel(method: Method, known: KnownCases, experts: KnownExperts, seed: 
     padded = [pad_context(items, draw, experts.count, experts.assessments, length) for draw in draws]
     contexts = jax.tree.map(lambda *arrays: np.stack(arrays), *padded)
     columns = np.where(contexts.observed, column_of[contexts.rows], -1)
-    return Panel(correct, observed, dataclasses.replace(contexts, rows=columns))
+    return Panel(correct, observed, contexts.replace(rows=columns))
 
 
 def only_training_reviews(experts: KnownExperts, known: KnownCases) -> KnownExperts:
-    return dataclasses.replace(experts, reviews=experts.reviews.at(known.is_training[experts.reviews.case]))
+    return experts.replace(reviews=experts.reviews.at(known.is_training[experts.reviews.case]))
 
 
 def _redrawn_by_class(

@@ -11,7 +11,7 @@ from l2d_jax.core.context import Context
 from l2d_jax.core.problem import HeldOut, KnownCases, KnownExperts
 from l2d_jax.deferral.candidates import Candidate, DeferralJob, choose, train_routers
 from l2d_jax.deferral.method import AnyMethod, Training
-from l2d_jax.deferral.methods.profiles import profile
+from l2d_jax.deferral.methods.adapting import profile
 from l2d_jax.deferral.methods.registry import METHODS
 from l2d_jax.deferral.router import Router
 from l2d_jax.deferral.settings import Pipeline, require_costs_apply
@@ -20,7 +20,7 @@ from l2d_jax.embedding.classifier import Classifier, fit_classifier
 from l2d_jax.embedding.encoded import Encoded
 from l2d_jax.embedding.step import Embedding
 from l2d_jax.errors import look_up, require
-from l2d_jax.io.arrays import read_answers, read_labels, read_validation
+from l2d_jax.io.arrays import read_validation
 from l2d_jax.routing.assignment import best_pairs
 from l2d_jax.routing.threshold import Routing, defer
 from l2d_jax.settings import check_limits, configured, require_seed, variants
@@ -107,12 +107,11 @@ class TrainedDeferral:
         require(
             self.job.method.adapts, f"{self.job.stage} serves only the experts it trained with. Use {able}."
         )
-        encoded, classes = self.embedding.encode(inputs), self.embedding.known.classes
-        labels = read_labels(labels, encoded.inputs, classes)
-        reviews, experts = read_answers(answers, labels, classes)
-        router = self.router.for_other_experts(self._cases(encoded, labels), KnownExperts(experts, reviews))
+        encoded, labels, reviews, experts = self.embedding.read(inputs, labels, answers)
+        cases = self._cases(encoded, labels)
+        router = self.router.for_other_experts(cases, KnownExperts(experts, reviews))
         # They have answered no validation case, so the threshold rests on their profiles.
-        context = Context.of_reviews(Cases(None, np.zeros((len(labels), classes)), labels), reviews, experts)
+        context = Context.of_reviews(Cases(None, cases.log_probs, labels), reviews, experts)
         validation = self.job.known.cases.at(self.job.known.is_validation)
         p_correct = np.asarray(profile(context).mean)[:, validation.labels]
         held_out = HeldOut.of_panel(validation, np.ones(p_correct.shape, bool), p_correct)
@@ -157,9 +156,7 @@ def train_deferral(
     defaults = DeferralSettings({method: look_up(METHODS, method, "method")})
     chosen, tuned = configured(defaults, settings or {}, "train_deferral", TUNABLE)
     require_costs_apply(chosen.routing, chosen.pipeline)
-    encoded, classes = embedding.encode(inputs), embedding.known.classes
-    labels = read_labels(labels, encoded.inputs, classes)
-    reviews, experts = read_answers(answers, labels, classes)
+    encoded, labels, reviews, experts = embedding.read(inputs, labels, answers)
     is_validation = (
         embedding.held_out(encoded.inputs) if validation is None else read_validation(validation, labels)
     )
@@ -169,7 +166,9 @@ def train_deferral(
     )
     outputs, on_images = embedding.outputs(encoded), bool(chosen.deferral.backbone.name)
     require(encoded.encoder or not on_images, "deferral.backbone needs images as inputs.")
-    classifier, cases = fit_classifier(chosen.pipeline.calibration, outputs, labels, classes, is_validation)
+    classifier, cases = fit_classifier(
+        chosen.pipeline.calibration, outputs, labels, embedding.known.classes, is_validation
+    )
     known = KnownCases(cases.replace(images=encoded.images if on_images else None), is_validation)
     best = best_candidate(chosen, tuned, known, KnownExperts(experts, reviews), seed)
     threshold = best.validated.threshold(chosen.routing)

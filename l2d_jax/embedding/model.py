@@ -1,7 +1,6 @@
 """The embedding model: a hidden layer over the frozen encoder, trained on the labels (Equation 1)."""
 
 import dataclasses
-import functools
 from typing import NamedTuple
 
 import jax
@@ -15,6 +14,8 @@ from l2d_jax.settings import static
 from l2d_jax.training.optimizer import Optimizer
 from l2d_jax.training.task import Minibatches, Outcome, Run, Step
 from l2d_jax.training.trainer import Trainer
+
+_apply = jax.jit(EmbeddingNetwork.apply, static_argnums=0)
 
 
 @struct.dataclass
@@ -68,7 +69,9 @@ class EmbeddingModel:
 
     def __call__(self, features: np.ndarray) -> EmbeddingOutputs:
         """From the encoder's features."""
-        embedding, logits = _apply(self.network, self.params, self.standardise_inputs(features))
+        embedding, logits = jax.device_get(
+            _apply(self.network, self.params, self.standardise_inputs(features))
+        )
         return EmbeddingOutputs(self.standardise_embedding(embedding), logits)
 
 
@@ -92,17 +95,8 @@ def fit_models(
         batch_runs = [Run(name, runs[name][0], task) for name, task in tasks.items()]
         trained = trainer.train("embedding", batch_runs, Minibatches((features, labels), batch_size))
         for (name, task), (params, _) in zip(tasks.items(), trained, strict=True):
-            embedding, _ = _apply(task.network, params, features)
+            embedding = np.asarray(_apply(task.network, params, features)[0])
             models[name] = EmbeddingModel(
                 task.network, params, standardise_inputs, Standardiser.fit(embedding)
             )
     return models
-
-
-def _apply(network: EmbeddingNetwork, params: Tree, features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    return jax.device_get(_jitted(network, params, features))
-
-
-@functools.partial(jax.jit, static_argnums=0)
-def _jitted(network: EmbeddingNetwork, params: Tree, features: np.ndarray) -> Tree:
-    return network.apply(params, features)

@@ -10,6 +10,7 @@ import numpy as np
 from l2d_jax.core.arguments import ArrayError
 from l2d_jax.core.arrays import in_groups
 from l2d_jax.core.cases import Cases
+from l2d_jax.core.reviews import Reviews
 from l2d_jax.embedding.backbone import Backbone, FineTuning
 from l2d_jax.embedding.backbone_training import train_classifier
 from l2d_jax.embedding.classifier import InputArrays, TemperatureClassifier
@@ -19,7 +20,7 @@ from l2d_jax.embedding.model import EmbeddingModel, EmbeddingOutputs, EmbeddingS
 from l2d_jax.embedding.ridge import FOLDS, assign_folds
 from l2d_jax.errors import require
 from l2d_jax.files import cache_folder
-from l2d_jax.io.arrays import read_inputs, read_labels, read_validation, row_keys
+from l2d_jax.io.arrays import read_answers, read_inputs, read_labels, read_validation, row_keys
 from l2d_jax.settings import checked_settings
 from l2d_jax.training.engine import Engine
 from l2d_jax.training.trainer import Trainer
@@ -66,6 +67,12 @@ class Embedding:
                 f"shape {inputs.shape}."
             )
         return own.replace(inputs=inputs)
+
+    def read(self, inputs: Any, labels: Any, answers: Any) -> tuple[Encoded, np.ndarray, Reviews, int]:
+        """A later step's arrays: the inputs, the labels, the reviews and the number of experts."""
+        encoded = self.encode(inputs)
+        labels = read_labels(labels, encoded.inputs, self.known.classes)
+        return encoded, labels, *read_answers(answers, labels, self.known.classes)
 
     def outputs(self, encoded: Encoded) -> InputArrays:
         """Before any calibration."""

@@ -1,6 +1,5 @@
 """`evaluate`: does deferring help? Only routes to reviewers whose answer is known are scored."""
 
-import dataclasses
 import os
 from collections.abc import Sequence
 from typing import Any
@@ -40,7 +39,7 @@ def evaluate(
     *,
     probabilities: Any = None,
     features: Any = None,
-    images: str | os.PathLike[str] | None = None,
+    images: Any = None,
     text_column: str | None = None,
     feature_columns: str | Sequence[str] = (),
     slices: str | Sequence[str] = (),
@@ -145,7 +144,7 @@ def replay_log(
     replay = Replay(model, terms, budget, ids, predicted, reviews, truth, log.cases.groups(), given)
     if reference == "others":
         replay, rows = _against_others(replay)
-    replay = dataclasses.replace(replay, reviews=replay.reviews.at(terms.on_duty[replay.reviews.expert]))
+    replay = replay.replace(reviews=replay.reviews.at(terms.on_duty[replay.reviews.expert]))
     require(len(replay.reviews), "Nobody on the rota has answered a test case, so no route can be scored.")
     return replay, rows
 
@@ -158,8 +157,7 @@ def _against_others(replay: Replay) -> tuple[Replay, np.ndarray]:
     others = votes[reviews.case] - (reviews.answer[:, None] == np.arange(votes.shape[1]))
     leads = others == others.max(axis=1, keepdims=True)
     rows = reviews.case
-    return dataclasses.replace(
-        replay,
+    return replay.replace(
         ids=replay.ids[rows],
         predicted=replay.predicted.at(rows),
         reviews=reviews.replace(case=np.arange(len(rows))),

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from l2d_jax.core.arrays import Replaceable
 from l2d_jax.core.reviews import Reviews
 from l2d_jax.routing.policy import NOBODY, Handover, Policy, most_deferred
 from l2d_jax.team.decisions import decide_cases
@@ -24,7 +25,7 @@ class Outcome(NamedTuple):
 
 
 @dataclasses.dataclass(frozen=True)
-class Replay:
+class Replay(Replaceable):
     """Attributes:
     reviews: those of reviewers on duty, sorted by case and then reviewer.
     truth: [case, class], 1 at the label, or each label's chance where it is not known.

@@ -1,4 +1,4 @@
-"""From each policy's outcome to the figures of evaluation.json (docs/outputs.md)."""
+"""From each policy's outcome to the figures of evaluation.json (docs/files.md)."""
 
 from typing import Any
 

@@ -79,3 +79,14 @@ class JointPredictor(Protocol):
     """A predictor that can also learn all the experts of a log at once, as `impute` then has it do."""
 
     def fit_jointly(self, pool: Pool, reviews: Reviews, experts: int) -> list[Expertise]: ...
+
+
+class OneAtATime:
+    """For a predictor that takes no gradient step. Its `fit_one(job, pool)` gives a job's expertise."""
+
+    views: ClassVar[tuple[str, ...]] = ()
+    calibrated: ClassVar[bool] = False
+
+    @staticmethod
+    def fit(jobs: Sequence[PredictorJob], pool: Pool, trainer: Trainer, stage: str) -> list[Expertise]:
+        return [job.predictor.fit_one(job, pool) for job in jobs]

@@ -8,17 +8,17 @@ import numpy as np
 
 from l2d_jax.core.arguments import ArrayError
 from l2d_jax.core.arrays import in_groups
+from l2d_jax.core.artificial import label_or_other_class
 from l2d_jax.core.cases import Cases
 from l2d_jax.core.reviews import Reviews
 from l2d_jax.embedding.encoded import Encoded
 from l2d_jax.embedding.step import Embedding
 from l2d_jax.embedding.views import ViewSettings
 from l2d_jax.errors import look_up, require
-from l2d_jax.expertise.artificial import artificial_answers
 from l2d_jax.expertise.predictor import Expertise, JointPredictor, Pool, Predictor, PredictorJob
 from l2d_jax.expertise.predictors.registry import PREDICTORS
 from l2d_jax.expertise.selection import asked_cases
-from l2d_jax.io.arrays import UNKNOWN, read_answers, read_labels
+from l2d_jax.io.arrays import UNKNOWN, read_labels
 from l2d_jax.notices import some
 from l2d_jax.randomness import generator
 from l2d_jax.settings import checked_settings
@@ -80,23 +80,21 @@ class TrainedExpertise:
 
     def artificial_answers(self, inputs: Any, labels: Any, answers: Any) -> np.ndarray:
         """The `answers`, with an artificial one in place of each -1 (Equation 4)."""
-        encoded, classes = self.embedding.encode(inputs), self.embedding.known.classes
-        labels = read_labels(labels, encoded.inputs, classes)
-        real, experts = read_answers(answers, labels, classes)
+        encoded, labels, real, experts = self.embedding.read(inputs, labels, answers)
         if experts != len(self.experts):
             raise ArrayError(f"answers must be of {len(self.experts)} experts, but is of {experts}.")
         cases = self.embedding.cases(encoded, labels)
-        filled = [self.filled(cases, expert, real.at(real.expert == expert))[0] for expert in range(experts)]
-        return self._shaped(filled)
+        filled = np.stack([self.drawn(cases, expert)[0] for expert in range(experts)])
+        filled[real.expert, real.case] = real.answer
+        return self._shaped(list(filled))
 
-    def filled(self, cases: Cases, expert: int, real: Reviews) -> tuple[np.ndarray, np.ndarray]:
-        """One expert's answer to each case, and its chance of being right where it is artificial."""
+    def drawn(self, cases: Cases, expert: int) -> tuple[np.ndarray, np.ndarray]:
+        """One expert's artificial answer to each case, and its chance of being right."""
         p_correct, random = self.experts[expert](cases).astype(float), generator("wrong", self.seed, expert)
         # Drawn, where that is possible, so that an expert who is right 70% of the time stays so.
         correct = random.random(len(p_correct)) < p_correct if self.predictor.calibrated else p_correct
-        return artificial_answers(
-            random, correct, cases.labels, cases.classes, real.case, real.answer
-        ), p_correct
+        offsets = random.integers(1, cases.classes, len(correct))
+        return label_or_other_class(offsets, correct, cases.labels, cases.classes), p_correct
 
     def _shaped(self, by_expert: list[np.ndarray]) -> np.ndarray:
         return np.stack(by_expert, axis=1) if self.is_panel else by_expert[0]
@@ -163,9 +161,7 @@ def train_expertise(
     """
     defaults = ExpertiseSettings({predictor: look_up(PREDICTORS, predictor, "predictor")})
     chosen = checked_settings(defaults, settings or {}, "train_expertise", seed)
-    encoded, classes = embedding.encode(inputs), embedding.known.classes
-    labels = read_labels(labels, encoded.inputs, classes)
-    reviews, experts = read_answers(answers, labels, classes)
+    encoded, labels, reviews, experts = embedding.read(inputs, labels, answers)
     silent = np.setdiff1d(range(experts), reviews.expert)
     require(not len(silent), f"answers has only -1 for the expert {some(silent)}. Leave that column out.")
     fitted = fit_experts(embedding, encoded, labels, reviews, range(experts), chosen, seed)

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, Literal, NamedTuple, Self
 
+from l2d_jax.core.arrays import Replaceable
 from l2d_jax.datasets import tfds
 from l2d_jax.datasets.dataset import Dataset
 from l2d_jax.datasets.registered import RegisteredExpert
@@ -41,7 +42,7 @@ class ExpertVariant(NamedTuple):
 
 
 @dataclasses.dataclass(frozen=True)
-class Study:
+class Study(Replaceable):
     """Attributes:
     dataset: the name of a published set, or a folder, which `files` describes.
     method, predictor, expert: each one's settings, by its name. Only a registered expert has any.
@@ -161,7 +162,7 @@ class Study:
 
     def checked(self) -> Self:
         """Refuses what cannot run, and drops the settings of unused methods, predictors and experts."""
-        settings = flatten(dataclasses.replace(self, sweep={}))
+        settings = flatten(self.replace(sweep={}))
         for path, values in {**settings, **self.sweep}.items():
             if isinstance(values, tuple):
                 require(values or path == "tune", f"{path} is empty. Give at least one value.")
@@ -185,24 +186,21 @@ class Study:
             )
         for _, variant in self.variants("routing."):
             require_costs_apply(variant.routing, self.pipeline)
-        study = dataclasses.replace(
-            self,
+        study = self.replace(
             method={name: look_up(self.method, name, "method") for name in self.methods},
             predictor={name: look_up(self.predictor, name, "predictor") for name in self.predictors_in_use},
             expert={name: self.expert[name] for name in self.experts if name in self.expert},
         )
-        changes = shrunk(flatten(dataclasses.replace(study, sweep={}))) if self.small else {}
+        changes = shrunk(flatten(study.replace(sweep={}))) if self.small else {}
         not_swept = {*changes, *self.tune} if self.small else set()
         in_use = flatten(study).keys() - not_swept
         study = override(study, changes)
         sweep = {path: values for path, values in self.sweep.items() if path in in_use}
-        return dataclasses.replace(
-            study, sweep=sweep, tune=tuple(path for path in self.tune if path in sweep)
-        )
+        return study.replace(sweep=sweep, tune=tuple(path for path in self.tune if path in sweep))
 
     def resolved(self) -> dict[str, Any]:
         """Every setting by its path, with all the values of those that are swept."""
-        return {"study": self.name, **flatten(dataclasses.replace(self, sweep={}, unnamed={})), **self.sweep}
+        return {"study": self.name, **flatten(self.replace(sweep={}, unnamed={})), **self.sweep}
 
     def variants(self, *prefixes: str) -> Iterator[tuple[Row, Self]]:
         """Every combination of the swept settings under these prefixes."""

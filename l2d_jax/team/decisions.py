@@ -29,7 +29,7 @@ def decide(
     *,
     probabilities: Any = None,
     features: Any = None,
-    images: str | os.PathLike[str] | None = None,
+    images: Any = None,
     text_column: str | None = None,
     feature_columns: str | Sequence[str] = (),
     costs: Source | None = None,

@@ -1,6 +1,5 @@
 """`fit`: from a log to a model."""
 
-import dataclasses
 import logging
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -88,7 +87,7 @@ def fit(
     diagnostics.warn_if_only_unsure(log, np.exp(classified.log_probs.max(axis=1)))
     history = History(tuple(log.lasting_ids), classified.labels, log.reviews, assessments.weight.any(axis=1))
     if (is_inferred := log.labels < 0).any():
-        history = dataclasses.replace(history, is_inferred=is_inferred)
+        history = history.replace(is_inferred=is_inferred)
         logging.getLogger(__name__).info(
             f"Inferred the labels of {counted(is_inferred.sum(), 'case')} from the answers and the input."
         )
@@ -98,9 +97,7 @@ def fit(
         warn_of_changes(
             drift.changes, log.experts, USES_RECENT if reads_weights(METHODS[method]) else IGNORES_TIME
         )
-        history = dataclasses.replace(
-            history, reviews=log.reviews.replace(weight=drift.weight), p_label=p_label
-        )
+        history = history.replace(reviews=log.reviews.replace(weight=drift.weight), p_label=p_label)
 
     known = KnownCases(classified, _is_validation(log), log.cases.groups())
     learnt_from = history.reviews.replace(time=None).plus(log.artificial)

@@ -92,7 +92,7 @@ def impute(
     parts = [_real(full_log.reviews.at(np.isin(full_log.reviews.expert, found)), full_log)]
     for place, expert in enumerate(chosen):
         real = log.reviews.at(log.reviews.expert == expert)
-        answers, p_correct = expertise.filled(embedded, place, real)
+        answers, p_correct = expertise.drawn(embedded, place)
         columns = {
             "case": log.ids.array,
             "expert": log.experts[expert],

@@ -8,7 +8,7 @@ from typing import NamedTuple, cast
 import numpy as np
 import pandas as pd
 
-from l2d_jax.core.arrays import Array
+from l2d_jax.core.arrays import Array, Replaceable
 from l2d_jax.core.cases import Cases
 from l2d_jax.core.reviews import Reviews
 from l2d_jax.deferral.method import can_learn_answers
@@ -24,7 +24,7 @@ from l2d_jax.team.preprocessor import Preprocessor
 
 
 @dataclasses.dataclass(frozen=True)
-class History:
+class History(Replaceable):
     """What the model has learnt from, so that no answer counts twice and no case is scored unawares.
 
     Attributes:
@@ -64,7 +64,7 @@ class Predictions(NamedTuple):
 
 
 @dataclasses.dataclass(frozen=True, repr=False, eq=False)
-class Model:
+class Model(Replaceable):
     """What `fit` and `load_model` return. Only `method`, `classes` and `experts` are public.
 
     Attributes:

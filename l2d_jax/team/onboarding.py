@@ -65,7 +65,7 @@ def onboard(
         warn(f"Left out {counted(in_test, 'review')} of test cases, which are never learnt from.")
     log, directory = log.to_learn_from(needs_labels=not model.weighs_answers), Directory(model.experts)
     expert_numbers = directory.number(log.experts)
-    reviews = dataclasses.replace(log.reviews, expert=expert_numbers[log.reviews.expert]).sorted()
+    reviews = log.reviews.replace(expert=expert_numbers[log.reviews.expert]).sorted()
     assessments = read_assessments(priors, directory, model.classes, model.history.labels, layout)
     experts = len(directory.names)
     assessed = np.pad(model.history.assessed, (0, experts - len(model.experts)))
@@ -74,7 +74,7 @@ def onboard(
             f"Kept the earlier self-assessment of {some(np.array(directory.names)[assessed_again])}. "
             "To replace it, fit again."
         )
-        assessments = dataclasses.replace(assessments, weight=assessments.weight * ~assessed_again[:, None])
+        assessments = assessments.replace(weight=assessments.weight * ~assessed_again[:, None])
 
     log = dataclasses.replace(log, reviews=_new_reviews(model.history, log, reviews, experts))
     require(
@@ -92,14 +92,14 @@ def onboard(
     history = _extended(model.history, log, classified, assessed | assessments.weight.any(axis=1))
     if log.reviews.time is not None and len(log.reviews):
         history, router = _weighed_by_time(model, history, directory.names)
-        model = dataclasses.replace(model, router=router)
+        model = model.replace(router=router)
     latest = history.reviews.at(slice(len(model.history.reviews), None))
     added = added.replace(reviews=log.reviews.replace(time=None, weight=latest.weight))
     if chances is None:
         router = model.router.updated(classified, added)
     else:
         router = model.weighing("onboard").updated_by_chances(classified, added, chances)
-    updated = dataclasses.replace(model, experts=tuple(directory.names), router=router, history=history)
+    updated = model.replace(experts=tuple(directory.names), router=router, history=history)
     _advise(updated, log)
     return updated
 
@@ -125,7 +125,7 @@ def _weighed_by_time(model: Model, history: History, names: list[str]) -> tuple[
     weight = np.where(has_new[reviews.expert], np.minimum(drift.weight, before), before)
     now, then = (np.bincount(old.expert, values[is_old], len(names)) + 1e-9 for values in (weight, before))
     router = router.forgetting(now / then) if isinstance(router, Forgets) else router
-    return dataclasses.replace(history, reviews=reviews.replace(weight=weight)), router
+    return history.replace(reviews=reviews.replace(weight=weight)), router
 
 
 def _new_reviews(history: History, log: Log, reviews: Reviews, experts: int) -> Reviews:

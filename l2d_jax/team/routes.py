@@ -27,7 +27,7 @@ def route(
     *,
     probabilities: Any = None,
     features: Any = None,
-    images: str | os.PathLike[str] | None = None,
+    images: Any = None,
     text_column: str | None = None,
     feature_columns: str | Sequence[str] = (),
     available: Source | None = None,

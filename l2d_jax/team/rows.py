@@ -1,4 +1,4 @@
-"""The columns of routes and of decisions (docs/outputs.md): a command's table, or a dispatcher's one row."""
+"""The columns of routes and of decisions (docs/files.md): a command's table, or a dispatcher's one row."""
 
 from typing import Any
 

@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
 
+from l2d_jax import register_loss
 from l2d_jax.deferral.fitting import MethodJob, fit_methods
 from l2d_jax.deferral.method import Panel, Training
-from l2d_jax.deferral.methods.registry import METHODS, register_loss
+from l2d_jax.deferral.methods.registry import METHODS
 from l2d_jax.errors import L2DError
 from l2d_jax.routing.threshold import defer, fit_threshold
 from l2d_jax.training.optimizer import Optimizer

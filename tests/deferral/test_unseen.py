@@ -13,9 +13,10 @@ from l2d_jax.core.arrays import take
 from l2d_jax.core.cases import Cases
 from l2d_jax.core.context import Context
 from l2d_jax.core.ifd import Beta
+from l2d_jax.core.reviews import Assessments
 from l2d_jax.deferral.fitting import MethodJob, fit_methods
 from l2d_jax.deferral.method import Batch, Panel, Training
-from l2d_jax.deferral.methods.profiles import profile
+from l2d_jax.deferral.methods.adapting import profile
 from l2d_jax.deferral.methods.registry import METHODS
 from l2d_jax.errors import L2DError
 from l2d_jax.settings import override
@@ -57,9 +58,7 @@ def test_profiles_by_hand_with_and_without_a_self_assessment():
     seen = Context(cases, np.array([[0, 0, 1, 0, 2]]), np.array([[True, True, True, True, False]]))
     assert_same(profile(seen), Beta(np.array([[3, 1, 1]]), np.array([[2, 2, 1]])))
     np.testing.assert_allclose(profile(seen).variance[0], stats.beta([3, 1, 1], [2, 2, 1]).var(), rtol=1e-5)
-    assessed = dataclasses.replace(
-        seen, prior_accuracy=np.array([[0.8, 0, 0.5]]), prior_weight=np.array([[10, 0, 4]])
-    )
+    assessed = seen.replace(assessments=Assessments(np.array([[0.8, 0, 0.5]]), np.array([[10, 0, 4]])))
     assert_same(profile(assessed), Beta(np.array([[11, 1, 3]]), np.array([[4, 2, 3]])), atol=1e-6)
 
 

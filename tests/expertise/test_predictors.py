@@ -5,7 +5,6 @@ from sklearn import svm
 
 from l2d_jax.core.cases import Cases
 from l2d_jax.embedding.views import ViewSettings, perturb
-from l2d_jax.expertise.artificial import artificial_answers
 from l2d_jax.expertise.predictor import Pool, PredictorJob, as_probabilities
 from l2d_jax.expertise.predictors.batches import Answers, ViewBatches
 from l2d_jax.expertise.predictors.registry import PREDICTORS
@@ -88,16 +87,6 @@ def test_batches_pair_the_views_of_a_case_and_never_reach_the_padding():
         jax.device_put(Answers.padded(np.array([3, 15]), np.array([True, False]), 9))
     )
     assert set(zip(features[:, 0].tolist(), targets[1].tolist(), strict=True)) == {(3.25, 1), (15, 0)}
-
-
-def test_artificial_answers_follow_equation_4_and_keep_the_real_ones():
-    labels, p_correct = np.full(6000, 2), np.repeat([0.9, 0.1], 3000)
-    answers = artificial_answers(
-        np.random.default_rng(0), p_correct, labels, 4, np.array([0, 5999]), np.array([1, 2])
-    )
-    assert answers[0] == 1 and answers[-1] == 2 and (answers[1:3000] == 2).all()
-    np.testing.assert_allclose(np.bincount(answers[3000:-1]) / 2999, [1 / 3, 1 / 3, 0, 1 / 3], atol=0.03)
-    assert 2 not in answers[3000:-1]
 
 
 def test_draws_are_balanced_nested_and_allowed():

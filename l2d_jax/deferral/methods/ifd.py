@@ -14,8 +14,7 @@ from l2d_jax.core.context import Context
 from l2d_jax.core.ifd import Profile, ifd_loss, role_state
 from l2d_jax.core.surrogates import logit_gap_score
 from l2d_jax.deferral.method import Batch, Decision, Panel, Training, classify, init_classifier
-from l2d_jax.deferral.methods.profiles import profile
-from l2d_jax.deferral.methods.sampling import sample_experts
+from l2d_jax.deferral.methods.adapting import profile, sample_experts
 from l2d_jax.networks.heads import MLP
 from l2d_jax.settings import static, traced
 from l2d_jax.training.task import Outcome

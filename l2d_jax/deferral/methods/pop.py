@@ -12,7 +12,7 @@ from l2d_jax.core.arrays import Tree, take
 from l2d_jax.core.cases import Cases
 from l2d_jax.core.context import Context
 from l2d_jax.deferral.method import Batch, Decision, Panel, Training, classify, init_classifier
-from l2d_jax.deferral.methods.sampling import sample_experts
+from l2d_jax.deferral.methods.adapting import sample_contexts
 from l2d_jax.deferral.methods.surrogates import OneVsAll, Softmax, Surrogate
 from l2d_jax.networks.context import ContextRejector
 from l2d_jax.settings import static, traced
@@ -42,16 +42,8 @@ class PopQI:
         }, None
 
     def loss(self, training: Training, params: Tree, state: Tree, batch: Batch) -> Outcome:
-        cases, panel = batch.cases, batch.panel
-        assert panel.contexts is not None
-        expert_key, draw_key = jax.random.split(batch.key)
-        experts = sample_experts(expert_key, len(panel.correct), self.sampled_experts)
-        draws = jax.random.randint(draw_key, experts.shape, 0, len(panel.contexts.answers))
-        contexts = take(panel.contexts, (draws, experts))
-        # A query in the context would teach the rejector to look its answer up, as no test case can be.
-        in_context = (batch.rows == contexts.rows[..., None]).any(axis=1)
-        observed = panel.observed[experts] & ~in_context
-        return Outcome(self._losses(params, cases, contexts, panel.correct[experts], observed).mean())
+        sampled = sample_contexts(batch, self.sampled_experts, *jax.random.split(batch.key))
+        return Outcome(self._losses(params, batch.cases, *sampled).mean())
 
     def decide(
         self, training: Training, params: Tree, state: Tree, cases: Cases, context: Context | None

@@ -17,9 +17,9 @@ from l2d_jax.core.arrays import Tree, take
 from l2d_jax.core.cases import Cases
 from l2d_jax.core.context import Context
 from l2d_jax.core.surrogates import logit_gap_score
-from l2d_jax.deferral.method import Batch, Decision, Method, Panel, Training
-from l2d_jax.deferral.methods.profiles import profile
-from l2d_jax.deferral.methods.sampling import sample_experts
+from l2d_jax.deferral.method import Batch, Decision, Panel, Training
+from l2d_jax.deferral.methods.adapting import profile, sample_contexts
+from l2d_jax.deferral.methods.registry import METHODS
 from l2d_jax.deferral.methods.surrogates import Loss, Score, Surrogate
 from l2d_jax.errors import L2DError, require
 from l2d_jax.registration import Setting, UserFunction, as_setting, with_settings
@@ -157,22 +157,16 @@ class _Adaptive(_FixedPanel):
         return params, collections
 
     def loss(self, training: Training, params: Tree, state: Tree, batch: Batch) -> Outcome:
-        cases, panel = batch.cases, batch.panel
-        assert panel.contexts is not None
-        expert_key, draw_key, dropout_key = jax.random.split(batch.key, 3)
+        cases, (expert_key, draw_key, dropout_key) = batch.cases, jax.random.split(batch.key, 3)
 
         def of_expert(context: Context, correct: Array, observed: Array) -> tuple[Array, Tree]:
             inputs, collections = self._forward(
                 training, params, state, _inputs(cases, 1, context), dropout_key
             )
-            # A query in the context would teach the network to look its answer up, as no test case can be.
-            in_context = (batch.rows[:, None] == context.rows).any(axis=1)
-            return self._loss(inputs, cases.labels, correct, observed & ~in_context), collections
+            return self._loss(inputs, cases.labels, correct, observed), collections
 
-        experts = sample_experts(expert_key, len(panel.correct), self.sampled_experts)
-        draws = jax.random.randint(draw_key, experts.shape, 0, len(panel.contexts.answers))
-        contexts = take(panel.contexts, (draws, experts))
-        losses, collections = jax.vmap(of_expert)(contexts, panel.correct[experts], panel.observed[experts])
+        sampled = sample_contexts(batch, self.sampled_experts, expert_key, draw_key)
+        losses, collections = jax.vmap(of_expert)(*sampled)
         averaged = jax.tree.map(lambda values: values.mean(axis=0).astype(values.dtype), collections)
         return Outcome(losses.mean(), averaged)
 
@@ -205,8 +199,16 @@ def _logit_gap(class_logits: Array, defer_logits: Array) -> Array:
     return logit_gap_score(class_logits.T, defer_logits.T).T
 
 
-def surrogate_for(name: str, loss: Loss, score: Score | None) -> Surrogate:
-    """A method over the built-in heads, whose settings are the keyword-only arguments of `loss`."""
+def register_loss(name: str, loss: Loss, *, score: Score | None = None) -> None:
+    """Makes a loss a method that any study can name. Registering a name again replaces it.
+
+    Args:
+      name: letters, digits and underscores, and not the name of a built-in method.
+      loss: `loss(class_logits, defer_logits, labels, correct, observed)` gives one value a case, as in
+        `l2d_jax.losses`. Keyword-only arguments with numeric defaults become settings that can be swept.
+      score: maps the class and deferral logits to scores [expert, case] that rank cases for deferral.
+        By default, the deferral logit less the largest class logit.
+    """
     require(callable(loss), f"Give a function as the loss {name}, not {type(loss).__name__}.")
     settings = {}
     for setting, parameter in inspect.signature(loss).parameters.items():
@@ -217,16 +219,33 @@ def surrogate_for(name: str, loss: Loss, score: Score | None) -> Surrogate:
             )
             settings[setting] = Setting(float, float(parameter.default), is_traced=True)
     functions = {"per_case": staticmethod(loss), "score": staticmethod(score or Surrogate.score)}
-    return struct.dataclass(with_settings(Surrogate, f"the loss {name}", settings, **functions))()
+    METHODS.add(name, struct.dataclass(with_settings(Surrogate, f"the loss {name}", settings, **functions))())
 
 
-def method_for(
+def register_method(
     name: str,
     network: nn.Module | type[nn.Module],
     loss: Callable[..., Array],
-    score: Callable[..., Array] | None,
-    trains_classifier: bool,
-) -> Method:
+    *,
+    score: Callable[..., Array] | None = None,
+    trains_classifier: bool = True,
+) -> None:
+    """Makes a Flax network and a loss a method for the studies and `fit`. Registering again replaces it.
+
+    Each function takes the inputs that its parameters name, with cases first, so the losses and scores of
+    `l2d_jax.core` serve as they are. docs/extending.md lists the inputs. The network's fields and the other
+    parameters become settings, where their defaults are numbers, booleans or strings.
+
+    Args:
+      name: letters, digits and underscores, and not the name of a built-in method.
+      network: a module or its class. From inputs such as `features`, `log_probs` and `num_experts`, it
+        returns class logits [case, class] and deferral logits [case, expert]. If a function takes `profile`
+        or a `context_` input, the method serves unseen experts, one at a time, and those logits are [case].
+      loss: from `class_logits`, `defer_logits`, `labels`, `correct` and `observed`, gives one value a case.
+      score: from the logits, gives scores that rank cases for deferral, in the deferral logits' shape. By
+        default, the deferral logit less the largest class logit.
+      trains_classifier: if false, the network returns only the deferral logits, and the classifier stays.
+    """
     who = f"the method {name}"
     network = _as_instance(network, who)
     fields = _settings_of(network)
@@ -257,7 +276,7 @@ def method_for(
         reads_context_features=reads_answers or "context_features" in wanted,
         reads_priors="profile" in wanted,
     )
-    return struct.dataclass(method)()
+    METHODS.add(name, struct.dataclass(method)())
 
 
 def _as_instance(network: nn.Module | type[nn.Module], who: str) -> nn.Module:

@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-from collections.abc import Sequence
 from typing import ClassVar
 
 import jax
@@ -14,9 +13,8 @@ from sklearn import linear_model, model_selection, svm
 from l2d_jax.core.cases import Cases
 from l2d_jax.embedding.kernel import rbf
 from l2d_jax.embedding.ridge import FOLDS
-from l2d_jax.expertise.predictor import Expertise, Pool, PredictorJob, Uncalibrated
+from l2d_jax.expertise.predictor import Expertise, OneAtATime, Pool, PredictorJob, Uncalibrated
 from l2d_jax.settings import static
-from l2d_jax.training.trainer import Trainer
 
 _BLOCK = 512  # support vectors in one product, so that one compiled shape serves every model
 
@@ -25,49 +23,38 @@ def _constant(probability: float) -> Expertise:
     return lambda cases: np.full(len(cases.features), probability)
 
 
-class _OneAtATime:
-    """A subclass's `fit_one` takes the answered cases of one job."""
-
-    views: ClassVar[tuple[str, ...]] = ()
-    calibrated: ClassVar[bool] = False
-
-    @staticmethod
-    def fit(jobs: Sequence[PredictorJob], pool: Pool, trainer: Trainer, stage: str) -> list[Expertise]:
-        return [job.predictor.fit_one(pool.cases.at(job.rows), job.correct) for job in jobs]
-
-
 @dataclasses.dataclass(frozen=True)
-class AlwaysCorrect(_OneAtATime):
-    def fit_one(self, answered: Cases, correct: np.ndarray) -> Expertise:
+class AlwaysCorrect(OneAtATime):
+    def fit_one(self, job: PredictorJob, pool: Pool) -> Expertise:
         return _constant(1.0)
 
 
 @dataclasses.dataclass(frozen=True)
-class ConstantRate(_OneAtATime):
+class ConstantRate(OneAtATime):
     """The expert's overall accuracy, on every case."""
 
     calibrated: ClassVar[bool] = True
 
-    def fit_one(self, answered: Cases, correct: np.ndarray) -> Expertise:
-        return _constant(float(correct.mean()))
+    def fit_one(self, job: PredictorJob, pool: Pool) -> Expertise:
+        return _constant(float(job.correct.mean()))
 
 
 @dataclasses.dataclass(frozen=True)
-class ClassRate(_OneAtATime):
+class ClassRate(OneAtATime):
     """The expert's accuracy in each class, smoothed towards their overall accuracy."""
 
     smoothing: float = static(2.0, 1e-6)  # the overall accuracy counts as so many cases
 
-    def fit_one(self, answered: Cases, correct: np.ndarray) -> Expertise:
-        labels = np.asarray(answered.labels)
-        right = np.bincount(labels, correct, answered.classes)
-        seen = np.bincount(labels, minlength=answered.classes)
+    def fit_one(self, job: PredictorJob, pool: Pool) -> Expertise:
+        labels, correct = np.asarray(pool.cases.labels[job.rows]), job.correct
+        right = np.bincount(labels, correct, pool.cases.classes)
+        seen = np.bincount(labels, minlength=pool.cases.classes)
         rates = (right + self.smoothing * correct.mean()) / (seen + self.smoothing)
         return lambda cases: np.exp(cases.log_probs) @ rates if cases.labels is None else rates[cases.labels]
 
 
 @dataclasses.dataclass(frozen=True)
-class EmbeddingSVM(_OneAtATime):
+class EmbeddingSVM(OneAtATime):
     """scikit-learn's RBF support vector machine, with gamma "scale".
 
     Its value is the sigmoid of the decision value, which is above a half on the right side. Soft answers
@@ -76,10 +63,11 @@ class EmbeddingSVM(_OneAtATime):
 
     penalty: float = static(5.0, 1e-6)  # C
 
-    def fit_one(self, answered: Cases, correct: np.ndarray) -> Expertise:
+    def fit_one(self, job: PredictorJob, pool: Pool) -> Expertise:
+        correct = job.correct
         if correct.all() or not correct.any():
             return _constant(float(correct[0]))
-        features = np.asarray(answered.features)
+        features = np.asarray(pool.cases.features[job.rows])
         gamma = 1 / (features.shape[1] * (float(features.var()) or 1.0))
         # libsvm takes kernels one pair at a time. As matrix products they are some 50 times faster.
         gram = np.asarray(jax.jit(rbf)(features, features, gamma))

@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-from collections.abc import Sequence
 from typing import ClassVar
 
 import numpy as np
@@ -11,21 +10,17 @@ from l2d_jax.bayes.effects import FOR_FEW_ANSWERS
 from l2d_jax.bayes.skill import fit_skill, p_expert, skill_at_labels
 from l2d_jax.core.cases import Cases
 from l2d_jax.core.reviews import Reviews
-from l2d_jax.expertise.predictor import Expertise, Pool, PredictorJob
-from l2d_jax.training.trainer import Trainer
+from l2d_jax.expertise.predictor import Expertise, OneAtATime, Pool, PredictorJob
 
 
 @dataclasses.dataclass(frozen=True)
-class BayesPredictor:
-    views: ClassVar[tuple[str, ...]] = ()
+class BayesPredictor(OneAtATime):
     calibrated: ClassVar[bool] = True
 
-    @staticmethod
-    def fit(jobs: Sequence[PredictorJob], pool: Pool, trainer: Trainer, stage: str) -> list[Expertise]:
-        return [fit_one(pool, job.rows, job.correct) for job in jobs]
+    def fit_one(self, job: PredictorJob, pool: Pool) -> Expertise:
+        return fit_one(pool, job.rows, job.correct)
 
-    @staticmethod
-    def fit_jointly(pool: Pool, reviews: Reviews, experts: int) -> list[Expertise]:
+    def fit_jointly(self, pool: Pool, reviews: Reviews, experts: int) -> list[Expertise]:
         """Each expert borrows from the others."""
         return _fit_jointly(pool, reviews, experts)
 

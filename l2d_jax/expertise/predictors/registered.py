@@ -1,7 +1,7 @@
 """Makes a user's function into an expertise predictor."""
 
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, ClassVar
 
 import jax
@@ -9,9 +9,9 @@ import numpy as np
 
 from l2d_jax.core.cases import Cases
 from l2d_jax.errors import require
-from l2d_jax.expertise.predictor import Expertise, Pool, Predictor, PredictorJob
+from l2d_jax.expertise.predictor import Expertise, OneAtATime, Pool, PredictorJob
+from l2d_jax.expertise.predictors.registry import PREDICTORS
 from l2d_jax.registration import UserFunction, with_settings
-from l2d_jax.training.trainer import Trainer
 
 _CASE_INPUTS = ("features", "log_probs", "labels")
 _VIEWS = {"weak_views": "weak", "strong_views": "strong"}
@@ -19,14 +19,8 @@ _FIT_INPUTS = (*_CASE_INPUTS, "correct", *(f"pool_{name}" for name in _CASE_INPU
 
 
 @dataclasses.dataclass(frozen=True)
-class _Registered:
+class _Registered(OneAtATime):
     function: ClassVar[UserFunction]
-    views: ClassVar[tuple[str, ...]]
-    calibrated: ClassVar[bool]
-
-    @staticmethod
-    def fit(jobs: Sequence[PredictorJob], pool: Pool, trainer: Trainer, stage: str) -> list[Expertise]:
-        return [job.predictor.fit_one(job, pool) for job in jobs]
 
     def fit_one(self, job: PredictorJob, pool: Pool) -> Expertise:
         require(
@@ -58,10 +52,21 @@ def _inputs(cases: Cases) -> dict[str, Any]:
     return jax.device_get({"features": cases.features, "log_probs": cases.log_probs, "labels": cases.labels})
 
 
-def predictor_for(name: str, fit: Callable[..., Any], calibrated: bool) -> Predictor:
+def register_predictor(name: str, fit: Callable[..., Any], *, calibrated: bool = False) -> None:
+    """Makes a function an expertise predictor for the studies and `impute`. Registering again replaces it.
+
+    Args:
+      name: letters, digits and underscores, and not the name of a built-in predictor.
+      fit: learns from one expert's answered cases, and returns a function that gives the chance [case] that
+        they are right on other cases. Both take the inputs that their parameters name, such as `features`
+        and, for `fit`, `correct`. docs/extending.md lists them. The other parameters of `fit` become
+        settings, where their defaults are numbers, booleans or strings.
+      calibrated: whether those chances are meant as such. If not, they give hard answers unless a study
+        asks for soft ones.
+    """
     function = UserFunction.of(f"the predictor {name}", fit, _FIT_INPUTS)
     views = tuple(view for wanted, view in _VIEWS.items() if wanted in function.inputs)
     predictor = with_settings(
         _Registered, function.role, function.settings, function=function, views=views, calibrated=calibrated
     )
-    return dataclasses.dataclass(frozen=True)(predictor)()
+    PREDICTORS.add(name, dataclasses.dataclass(frozen=True)(predictor)())

@@ -1,6 +1,5 @@
 """Embedding-NN, Embedding-FixMatch and Embedding-CoMatch: a linear layer that says wrong or right."""
 
-import collections
 import functools
 from collections.abc import Sequence
 from typing import ClassVar, Literal
@@ -13,7 +12,7 @@ from flax import struct
 from l2d_jax.backend.kernels import one_run_at_a_time
 from l2d_jax.backend.products import product
 from l2d_jax.core import ssl as formulas
-from l2d_jax.core.arrays import Tree
+from l2d_jax.core.arrays import Tree, in_groups
 from l2d_jax.core.cases import Cases
 from l2d_jax.expertise.predictor import Expertise, Pool, PredictorJob
 from l2d_jax.expertise.predictors.batches import Answers, ViewBatches, fresh_batches
@@ -71,19 +70,19 @@ class EmbeddingNN:
 
     @staticmethod
     def fit(jobs: Sequence[PredictorJob], pool: Pool, trainer: Trainer, stage: str) -> list[Expertise]:
-        by_source = collections.defaultdict(list)
-        for job in jobs:
-            by_source[job.predictor.views, *job.predictor.batch_sizes].append(job)
-        params: dict[str, Tree] = {}
-        for (views, labelled, unlabelled), group in by_source.items():
+        def train(group: list[PredictorJob]) -> list[Expertise]:
+            views, sizes = group[0].predictor.views, group[0].predictor.batch_sizes
             source = (
                 Streamed(fresh_batches(group, pool, pool.fresh))
                 if views and pool.fresh
-                else ViewBatches.of(pool, views, labelled, unlabelled)
+                else ViewBatches.of(pool, views, *sizes)
             )
-            trained = trainer.train(stage, as_runs(group), source)
-            params |= {job.name: result.params for job, result in zip(group, trained, strict=True)}
-        return [functools.partial(_predict, params[job.name]) for job in jobs]
+            return [
+                functools.partial(_predict, params)
+                for params, _ in trainer.train(stage, as_runs(group), source)
+            ]
+
+        return in_groups(jobs, lambda job: job.predictor.batch_sizes, train)
 
 
 def as_runs(jobs: Sequence[PredictorJob]) -> list[Run]:

@@ -74,7 +74,7 @@ class LimitedStudy(Study):
         experts = self.with_auto_as(_automatic_experts(data) if AUTO in self.experts else ())
         if not data.is_folder:
             require_enough(data.labels[data.rows("train")], max(self.labels_per_class), "labels_per_class")
-            return dataclasses.replace(self, experts=experts)
+            return self.replace(experts=experts)
         found = {name: self._answers_by_class(data, name) for name in experts}
         counts = {name: by_class for name, by_class in found.items() if by_class is not None}
         require(counts, "No expert has enough answers. Simulate some with --config.experts=H60,H90.")
@@ -85,7 +85,7 @@ class LimitedStudy(Study):
                     f"{some(np.array(data.classes)[by_class < min(short)])}. A class that runs short gives "
                     "all that it has."
                 )
-        return dataclasses.replace(self, experts=tuple(counts))
+        return self.replace(experts=tuple(counts))
 
     def _answers_by_class(self, data: Dataset, name: str) -> np.ndarray | None:
         """To training cases. None for a person with too few answers to be studied."""

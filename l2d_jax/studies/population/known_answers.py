@@ -6,15 +6,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from l2d_jax.core.artificial import label_or_other_class
 from l2d_jax.core.cases import Cases
 from l2d_jax.core.context import Context
 from l2d_jax.core.problem import GivenContext, HeldOut, KnownExperts, Outcomes
 from l2d_jax.core.reviews import Assessments, Reviews
 from l2d_jax.datasets.cohort import Cohort
 from l2d_jax.deferral.contexts import pad_context
-from l2d_jax.deferral.methods.profiles import profile
+from l2d_jax.deferral.methods.adapting import profile
 from l2d_jax.errors import require
-from l2d_jax.expertise.artificial import artificial_answers
 from l2d_jax.expertise.predictor import Expertise
 from l2d_jax.expertise.selection import draw_per_class
 from l2d_jax.randomness import generator
@@ -100,11 +100,11 @@ class KnownAnswers:
 
     def filled(self, expertises: Sequence[Expertise]) -> "KnownAnswers":
         """With artificial answers wherever there is no real one."""
-        labels, random = np.asarray(self.cases.labels), generator("wrong", self.seed)
-        filled = [
-            artificial_answers(random, expertise(self.cases), labels, self.cases.classes, real, answers[real])
-            for expertise, answers, real in zip(expertises, self.answers, self.real, strict=True)
-        ]
+        cases, p_correct = self.cases, np.stack([expertise(self.cases) for expertise in expertises])
+        offsets = generator("wrong", self.seed).integers(1, cases.classes, p_correct.shape)
+        filled = np.where(
+            self.real, self.answers, label_or_other_class(offsets, p_correct, cases.labels, cases.classes)
+        )
         # Only on cases of the kind that this cohort works on.
         observed = np.broadcast_to(self.available.any(axis=0), self.real.shape)
-        return dataclasses.replace(self, answers=np.stack(filled), observed=observed)
+        return dataclasses.replace(self, answers=filled, observed=observed)

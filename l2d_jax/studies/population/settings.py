@@ -101,7 +101,7 @@ class PopulationStudy(Study):
                     f"{some(np.array(data.classes)[short])} has too few training cases for context_per_class="
                     f"{max(self.context_per_class)}, so a context takes all of them."
                 )
-        return dataclasses.replace(self, experts=experts)
+        return self.replace(experts=experts)
 
     def real_experts(self, data: Dataset) -> list[str]:
         return [name for name in self.experts if name == REAL]

@@ -13,7 +13,7 @@ from l2d_jax.datasets.people import deal_people
 from l2d_jax.datasets.registry import REAL
 from l2d_jax.datasets.specialists import Specialists
 from l2d_jax.deferral.candidates import Candidate
-from l2d_jax.deferral.methods.profiles import profile
+from l2d_jax.deferral.methods.adapting import profile
 from l2d_jax.deferral.router import Router
 from l2d_jax.deferral.validation import route_held_out
 from l2d_jax.errors import require

@@ -1,7 +1,6 @@
 """The folder of one study: its resolved config, and what guards it."""
 
 import contextlib
-import dataclasses
 import importlib.metadata
 import os
 import platform
@@ -93,7 +92,7 @@ class Workdir:
         require(
             not changes, f"{self.path} holds a different config: {'; '.join(changes[:3])}. Use a new workdir."
         )
-        return dataclasses.replace(study, unnamed=about["unnamed"] | growth.newly_swept(before, study))
+        return study.replace(unnamed=about["unnamed"] | growth.newly_swept(before, study))
 
     def _binding_config(self, about: dict[str, Any]) -> growth.Config:
         """What a new config must hold. An addition that never finished may be taken back."""
