@@ -1,7 +1,7 @@
-"""A labelled data set, in the one shape that every reader returns."""
+"""A labelled data set, in the one shape that every reader returns, and experts' answers to its cases."""
 
 import dataclasses
-from typing import Literal
+from typing import Literal, NamedTuple, get_args
 
 import jax
 import numpy as np
@@ -11,17 +11,7 @@ from l2d_jax.core.reviews import Reviews
 from l2d_jax.randomness import generator
 
 Split = Literal["train", "validation", "test"]
-_BY_CASE = (
-    "images",
-    "labels",
-    "subclasses",
-    "attributes",
-    "features",
-    "probabilities",
-    "ids",
-    "groups",
-    "shift",
-)
+_NOT_BY_CASE = ("name", "classes", "sizes", "reviewers", "reviews")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -99,11 +89,13 @@ class Dataset:
         return self._at(rows, (train, validation, validation), reviews)
 
     def _at(self, rows: np.ndarray, sizes: tuple[int, int, int], reviews: Reviews) -> "Dataset":
-        arrays = jax.tree.map(lambda array: array[rows], {name: getattr(self, name) for name in _BY_CASE})
+        by_case = {name: value for name, value in vars(self).items() if name not in _NOT_BY_CASE}
+        arrays = jax.tree.map(lambda array: array[rows], by_case)
         return dataclasses.replace(self, **arrays, sizes=sizes, reviews=reviews)
 
     def rows(self, split: Split) -> slice:
-        return split_rows(self.sizes, split)
+        position = get_args(Split).index(split)
+        return slice(sum(self.sizes[:position]), sum(self.sizes[: position + 1]))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -112,6 +104,13 @@ class Expert:
     strong: np.ndarray  # [case]: whether its subclass is a strength. For a person, whether they were right
 
 
-def split_rows(sizes: tuple[int, int, int], split: Split) -> slice:
-    position = ("train", "validation", "test").index(split)
-    return slice(sum(sizes[:position]), sum(sizes[: position + 1]))
+class Cohort(NamedTuple):
+    names: tuple[str, ...]
+    answers: np.ndarray  # [expert, case]
+    answered: np.ndarray  # [expert, case]: whether there is an answer, and so whether a route can be scored
+    self_assessed: np.ndarray | None = None  # [expert, class]: the accuracy that each claims
+
+
+class Roster(NamedTuple):
+    training: Cohort
+    unseen: dict[str, Cohort]  # by shift: "id" and "ood"

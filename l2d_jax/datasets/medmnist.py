@@ -30,9 +30,8 @@ def load_medmnist(download: Download, data_dir: Path) -> Dataset:
     remedy = "Delete it to download it again."
     try:
         with np.load(path, allow_pickle=False) as arrays:
-            images, labels = (
-                [arrays[f"{split}_{kind}"] for split in _SPLITS] for kind in ("images", "labels")
-            )
+            images = [arrays[f"{split}_images"] for split in _SPLITS]
+            labels = [arrays[f"{split}_labels"] for split in _SPLITS]
     except KeyError as error:
         raise L2DError(f"{path} is not in MedMNIST's layout: {error.args[0]}. {remedy}") from error
     except (EOFError, TypeError, ValueError, zipfile.BadZipFile, zlib.error) as error:

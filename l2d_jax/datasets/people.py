@@ -4,8 +4,7 @@ import dataclasses
 
 import numpy as np
 
-from l2d_jax.datasets.cohort import Cohort, Roster
-from l2d_jax.datasets.dataset import Dataset
+from l2d_jax.datasets.dataset import Cohort, Dataset, Roster
 from l2d_jax.errors import require
 from l2d_jax.randomness import generator
 from l2d_jax.settings import static

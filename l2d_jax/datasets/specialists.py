@@ -8,8 +8,7 @@ import numpy as np
 from scipy import stats
 from sklearn import linear_model, model_selection, pipeline, preprocessing
 
-from l2d_jax.datasets.cohort import Cohort, Roster
-from l2d_jax.datasets.dataset import Dataset
+from l2d_jax.datasets.dataset import Cohort, Dataset, Roster
 from l2d_jax.randomness import generator
 
 # Accuracy on the hardest and on the easiest case: in the speciality, and in the other classes.

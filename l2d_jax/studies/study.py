@@ -9,8 +9,7 @@ from typing import Any, ClassVar, Literal, NamedTuple, Self
 from l2d_jax.core.arrays import Replaceable
 from l2d_jax.datasets import tfds
 from l2d_jax.datasets.dataset import Dataset
-from l2d_jax.datasets.registered import RegisteredExpert
-from l2d_jax.datasets.registry import AUTO, DATASETS, EXPERTS
+from l2d_jax.datasets.registry import AUTO, DATASETS, EXPERTS, RegisteredExpert
 from l2d_jax.deferral.method import AnyMethod, Training
 from l2d_jax.deferral.methods.registry import METHODS
 from l2d_jax.deferral.settings import Pipeline, require_costs_apply

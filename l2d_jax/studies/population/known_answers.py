@@ -11,7 +11,7 @@ from l2d_jax.core.cases import Cases
 from l2d_jax.core.context import Context
 from l2d_jax.core.problem import GivenContext, HeldOut, KnownExperts, Outcomes
 from l2d_jax.core.reviews import Assessments, Reviews
-from l2d_jax.datasets.cohort import Cohort
+from l2d_jax.datasets.dataset import Cohort
 from l2d_jax.deferral.contexts import pad_context
 from l2d_jax.deferral.methods.adapting import profile
 from l2d_jax.errors import require

@@ -8,7 +8,7 @@ import numpy as np
 
 from l2d_jax.core.cases import Cases
 from l2d_jax.core.problem import HeldOut
-from l2d_jax.datasets.cohort import Cohort, Roster
+from l2d_jax.datasets.dataset import Cohort, Roster
 from l2d_jax.datasets.people import deal_people
 from l2d_jax.datasets.registry import REAL
 from l2d_jax.datasets.specialists import Specialists
