@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from l2d_jax.backend.products import product
+from l2d_jax.backend.kernels import product
 
 _POINTS = (0.0, 1.0, -1.0, 2.0, -0.5)  # and infinity. Small ones keep the rounding errors near 1e-5
 

@@ -6,8 +6,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from l2d_jax.backend.attention import attend
-from l2d_jax.networks.activations import exact_gelu
+from l2d_jax.backend.kernels import attend, exact_gelu
 
 
 class Layer(nn.Module):

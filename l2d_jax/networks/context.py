@@ -7,7 +7,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from l2d_jax.backend.products import product
+from l2d_jax.backend.kernels import product
 from l2d_jax.core.context import Context
 from l2d_jax.networks.heads import MLP, Linear
 

@@ -8,8 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from l2d_jax.backend.attention import attend
-from l2d_jax.networks.activations import exact_gelu
+from l2d_jax.backend.kernels import attend, exact_gelu
 from l2d_jax.networks.convolution import Mode
 
 HEAD_WIDTH = 64

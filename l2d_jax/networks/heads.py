@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from l2d_jax.backend.products import product
+from l2d_jax.backend.kernels import product
 
 
 class Head(nn.Module):

@@ -58,9 +58,8 @@ def needs_download(name: str) -> bool:
 
     if wide_resnet_named(name) or (name not in SHORT_NAMES and Path(name).expanduser().exists()):
         return False
-    return not isinstance(
-        huggingface_hub.try_to_load_from_cache(SHORT_NAMES.get(name, name), WEIGHTS_FILE), str
-    )
+    cached = huggingface_hub.try_to_load_from_cache(SHORT_NAMES.get(name, name), WEIGHTS_FILE)
+    return not isinstance(cached, str)
 
 
 @functools.partial(jax.jit, static_argnums=0)

@@ -34,9 +34,8 @@ def _wide_resnet(depth: int, widening: int, side: int) -> NetworkSize:
     layers, before = [(27 * 16, 16, float(side**2))], 16  # each has weights, channels and pixels
     for stage in range(3):
         width, pixels = (16 * widening) << stage, side**2 / 4**stage
-        layers += [(9 * before * width, width, pixels)] + [(before * width, width, pixels)] * (
-            before != width
-        )
+        layers += [(9 * before * width, width, pixels)]
+        layers += [(before * width, width, pixels)] * (before != width)  # the shortcut
         layers += [(9 * width**2, width, pixels)] * ((depth - 4) // 3 - 1)
         before = width
     return NetworkSize(

@@ -9,8 +9,7 @@ import pytest
 
 from l2d_jax.backend import allocator, platform, winograd
 from l2d_jax.backend import convolution as cpu_convolution
-from l2d_jax.backend.attention import attend
-from l2d_jax.backend.products import product
+from l2d_jax.backend.kernels import attend, product
 from tests.gradients import assert_same_with_gradients, normal
 
 

@@ -9,8 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from flax import struct
 
-from l2d_jax.backend.kernels import one_run_at_a_time
-from l2d_jax.backend.products import product
+from l2d_jax.backend.kernels import one_run_at_a_time, product
 from l2d_jax.core import ssl as formulas
 from l2d_jax.core.arrays import Tree, in_groups
 from l2d_jax.core.cases import Cases
