@@ -8,18 +8,10 @@ import numpy as np
 import pandas as pd
 
 from l2d_jax.errors import require
-from l2d_jax.io.class_cells import (
-    GAP,
-    SKIPPED,
-    is_among,
-    joining_classes,
-    label_aliases,
-    read_classes,
-    with_aliases,
-)
+from l2d_jax.io.class_cells import GAP, SKIPPED, joining_classes, label_aliases, read_classes, with_aliases
 from l2d_jax.io.layout import Layout, as_names
 from l2d_jax.io.limits import within_limit
-from l2d_jax.io.names import GAPS, class_key, distinct, fold, match
+from l2d_jax.io.names import GAPS, class_key, distinct, fold, is_among, match
 from l2d_jax.io.sheets import Sheet
 from l2d_jax.io.tables import Table
 from l2d_jax.notices import counted, some, warn

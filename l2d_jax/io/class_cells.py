@@ -8,7 +8,7 @@ import pandas as pd
 
 from l2d_jax.io.layout import Layout, as_names
 from l2d_jax.io.list_cells import is_list, items
-from l2d_jax.io.names import MISSING, class_key, distinct, match
+from l2d_jax.io.names import MISSING, class_key, is_among, match
 from l2d_jax.io.tables import Table
 from l2d_jax.notices import some
 
@@ -56,10 +56,6 @@ def with_aliases(column: pd.Series, aliases: Aliases) -> pd.Series:
         return column
     found = match(column, as_names(list(aliases)), class_key)
     return column.mask(found >= 0, np.array(as_names(list(aliases.values())))[found])
-
-
-def is_among(column: pd.Series | Sequence[str], names: object) -> np.ndarray:
-    return match(column, distinct(as_names(names), class_key), class_key) >= 0
 
 
 def joining_classes(names: Sequence[str], classes: Sequence[str]) -> list[str]:

@@ -8,7 +8,6 @@ import pandas as pd
 from l2d_jax.io.class_cells import label_aliases, read_classes
 from l2d_jax.io.layout import Layout
 from l2d_jax.io.sheets import Sheet, Source
-from l2d_jax.io.staffing import warn_of_unused_columns
 from l2d_jax.notices import some, warn
 
 _MOST = 1e6
@@ -22,7 +21,7 @@ def read_costs(source: Source, classes: Sequence[str], layout: Layout) -> np.nda
     """[label, decision]. An error that is not listed costs 1, and a right decision 0."""
     table = Sheet(source, "costs", (layout.label_column, "label"), layout).read(may_be_empty=True)
     decisions, cells = table.column("decision"), table.column("cost")
-    warn_of_unused_columns(table, "decision", "cost")
+    table.warn_of_unused_columns("decision", "cost")
     if not len(cells):
         warn(f"{table.name} has no rows, so every error costs 1.")
 

@@ -94,8 +94,6 @@ def _parse_aliases(flag: str, written: Iterable[str]) -> dict[object, object]:
 
 def as_names(given: object) -> tuple[str, ...]:
     """One name, or several."""
-    return (
-        tuple(map(str, given))
-        if isinstance(given, Iterable) and not isinstance(given, str)
-        else (str(given),)
-    )
+    if isinstance(given, Iterable) and not isinstance(given, str):
+        return tuple(map(str, given))
+    return (str(given),)

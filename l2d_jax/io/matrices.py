@@ -36,29 +36,21 @@ class Matrix:
     values: np.ndarray
     reading: Reading | None = None
 
-    @classmethod
-    def checked(
-        cls,
-        name: str,
-        ids: pd.Series | None,
-        columns: Sequence[str] | None,
-        values: np.ndarray,
-        reading: Reading | None,
-    ) -> "Matrix":
+    def checked(self) -> "Matrix":
+        """With its values as finite float32."""
+        values = self.values
         require(
             values.ndim == 2 and values.size and values.dtype.kind in "biuf",
-            f"{name} must be numbers of the shape [case, column], not {values.dtype} of {values.shape}.",
+            f"{self.name} must be numbers of the shape [case, column], not {values.dtype} of {values.shape}.",
         )
-        within_limit(len(values), "cases", name)
+        within_limit(len(values), "cases", self.name)
         with np.errstate(over="ignore"):
-            matrix = cls(
-                name, ids, tuple(columns) if columns else None, values.astype(np.float32, copy=False), reading
-            )
-        for row in np.flatnonzero(~np.isfinite(matrix.values).all(axis=1))[:1]:
+            values = values.astype(np.float32, copy=False)
+        for row in np.flatnonzero(~np.isfinite(values).all(axis=1))[:1]:
             raise L2DError(
-                f"{matrix.place(row)} has a NaN or infinite value. Fill it in, or leave the case out."
+                f"{self.place(row)} has a NaN or infinite value. Fill it in, or leave the case out."
             )
-        return matrix
+        return dataclasses.replace(self, values=values)
 
     def place(self, row: int) -> str:
         return f"{self.name}, " + (f"row {row}," if self.ids is None else f"case {self.ids.iloc[row]!r},")
@@ -105,7 +97,7 @@ def read_features(source: Any, layout: Layout, cases: Table | None = None) -> Ma
 def read_array(source: Any, role: str, layout: Layout) -> Matrix | None:
     """None for a table."""
     if not isinstance(source, str | os.PathLike | pd.DataFrame):
-        return Matrix.checked(f"The array of {role}", None, None, np.asarray(source), None)
+        return Matrix(f"The array of {role}", None, None, np.asarray(source)).checked()
     if isinstance(source, str | os.PathLike) and Path(source).suffix.lower() in (".npz", ".npy"):
         return _read_npz(local_path(source), role, layout)
     return None
@@ -121,7 +113,7 @@ def as_matrix(
     source: Any, table: Table, columns: Sequence[str] | None, values: np.ndarray, layout: Layout
 ) -> Matrix:
     ids = None if is_positional(source, layout.case_names) else table.ids
-    return Matrix.checked(table.name, ids, columns, values, table.reading)
+    return Matrix(table.name, ids, tuple(columns) if columns else None, values, table.reading).checked()
 
 
 def numbers(table: Table, columns: Sequence[str]) -> np.ndarray:
@@ -185,4 +177,4 @@ def _read_npz(path: Path, role: str, layout: Layout) -> Matrix:
     table = Sheet(pd.DataFrame({"case": ids}), f"ids in {path}", ["case"]).read()
     require(len(table.ids) == len(ids) and (table.ids != "").all(), f"{path} has an empty id.")
     table.refuse(table.ids, table.ids.duplicated(), "stands in an earlier row too. Keep one.")
-    return Matrix.checked(str(path), table.ids, None, values, reading)
+    return Matrix(str(path), table.ids, None, values, reading).checked()

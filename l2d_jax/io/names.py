@@ -8,6 +8,8 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import pandas as pd
 
+from l2d_jax.io.layout import as_names
+
 Key = Callable[[str], str]
 
 FORMULA_STARTS = "=+-@\t\r"  # a spreadsheet runs a cell that starts so, unless an apostrophe comes first
@@ -61,3 +63,7 @@ def distinct(values: Sequence[str] | pd.Series, key: Key = fold) -> list[str]:
     rarest_first = counts.sort_index().sort_values(kind="stable").index
     commonest = {key(spelling): spelling for spelling in rarest_first}
     return sorted(commonest.values())
+
+
+def is_among(column: pd.Series | Sequence[str], names: object) -> np.ndarray:
+    return match(column, distinct(as_names(names), class_key), class_key) >= 0

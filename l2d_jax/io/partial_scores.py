@@ -8,12 +8,12 @@ import pandas as pd
 
 from l2d_jax.errors import require
 from l2d_jax.io.case_table import check_classes
-from l2d_jax.io.class_cells import is_among, label_aliases, read_classes
+from l2d_jax.io.class_cells import label_aliases, read_classes
 from l2d_jax.io.joins import beside_labels
 from l2d_jax.io.layout import Layout
 from l2d_jax.io.limits import within_limit
 from l2d_jax.io.list_cells import holds_lists, items
-from l2d_jax.io.names import class_key, fold, match
+from l2d_jax.io.names import class_key, fold, is_among, match
 from l2d_jax.io.tables import Table
 from l2d_jax.notices import counted, some, warn
 

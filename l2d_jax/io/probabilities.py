@@ -11,10 +11,10 @@ import pandas as pd
 
 from l2d_jax.errors import L2DError, require
 from l2d_jax.io.case_table import check_classes
-from l2d_jax.io.class_cells import is_among
 from l2d_jax.io.layout import Layout, as_names
 from l2d_jax.io.limits import within_limit
 from l2d_jax.io.matrices import Matrix, as_matrix, numbers, read_array, read_rows
+from l2d_jax.io.names import is_among
 from l2d_jax.io.partial_scores import find_prediction, from_top_classes, negative_and_positive
 from l2d_jax.io.probability_columns import find_columns, sum_to_one
 from l2d_jax.io.sheets import Sheet
@@ -70,10 +70,8 @@ def _read_table(source: Any, layout: Layout, expected: Sequence[str], cases: Tab
         table.refuse(column, ((values < 0) | (values > 1)).any(axis=1), "is not a probability from 0 to 1.")
         highest = pd.Series(values.max(axis=1), column.index, name=column.name)
         if prediction := find_prediction(table, highest, of_classes, expected, layout, cases):
-            values, classes = (
-                from_top_classes(table, table.cells[prediction], values, expected, layout),
-                expected,
-            )
+            classes = expected
+            values = from_top_classes(table, table.cells[prediction], values, classes, layout)
             reading.layout = "the top classes with their scores, and the rest spread evenly"
             reading.use("top class", prediction)
         else:

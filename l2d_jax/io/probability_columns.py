@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from l2d_jax.errors import require
-from l2d_jax.io.class_cells import find_classes, is_among, label_aliases
+from l2d_jax.io.class_cells import find_classes, label_aliases
 from l2d_jax.io.layout import Layout, as_names
 from l2d_jax.io.list_cells import holds_lists, holds_vectors
-from l2d_jax.io.names import class_key
+from l2d_jax.io.names import class_key, is_among
 from l2d_jax.io.tables import Table, spelled_numbers
 from l2d_jax.notices import some
 

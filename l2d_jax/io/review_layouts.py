@@ -52,11 +52,8 @@ def read_log_table(
 
 def status_columns(table: Table) -> list[str]:
     """Those in which a tool may mark work as rejected."""
-    return [
-        name
-        for name in filter(_STATUS.search, table.other_columns)
-        if not _holds_sentences(table.cells[name])
-    ]
+    named_so = filter(_STATUS.search, table.other_columns)
+    return [name for name in named_so if not _holds_sentences(table.cells[name])]
 
 
 def _is_long(head: Table, classes: Sequence[str], layout: Layout) -> bool:

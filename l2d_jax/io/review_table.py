@@ -9,20 +9,11 @@ import pandas as pd
 from l2d_jax.core.reviews import Reviews
 from l2d_jax.errors import L2DError, require
 from l2d_jax.io.case_table import CaseTable, check_classes
-from l2d_jax.io.class_cells import (
-    EMPTY,
-    GAP,
-    SKIPPED,
-    UNKNOWN,
-    find_classes,
-    is_among,
-    read_classes,
-    with_aliases,
-)
+from l2d_jax.io.class_cells import EMPTY, GAP, SKIPPED, UNKNOWN, find_classes, read_classes, with_aliases
 from l2d_jax.io.joins import leave_out_unknown, match_cases
 from l2d_jax.io.layout import Layout, as_names
 from l2d_jax.io.limits import within_limit
-from l2d_jax.io.names import class_key, distinct, match
+from l2d_jax.io.names import class_key, distinct, is_among, match
 from l2d_jax.io.reading import Reading
 from l2d_jax.io.review_files import list_files, read_files
 from l2d_jax.io.review_layouts import IF_LONG, ReviewTable, read_log_table, status_columns
@@ -138,10 +129,8 @@ def _without_dropped_rows(opened: ReviewTable, layout: Layout, with_artificial: 
 def _warn_of_rejected(table: Table, columns: Sequence[str]) -> None:
     for name in columns:
         is_a_flag = any(word in name.lower() for word in ("reject", "discard", "cancel"))
-        marks = table.cells[name][
-            is_among(table.cells[name], ["true", "yes", "x", "1"] if is_a_flag else _REJECTED)
-        ]
-        for mark, count in marks.value_counts().items():
+        is_marked = is_among(table.cells[name], ["true", "yes", "x", "1"] if is_a_flag else _REJECTED)
+        for mark, count in table.cells[name][is_marked].value_counts().items():
             warn(
                 f"{table.name}: {name}={mark} stands in {counted(count, 'row')}, whose answers count like "
                 f"any other. To leave them out, give --drop_rows={name}={mark}."
@@ -183,9 +172,8 @@ def _without_repeats(
     repeated = pair.duplicated(keep=False).to_numpy()
     if not repeated.any():
         return reviews
-    repeats = pd.DataFrame({"case": reviews.case, "expert": reviews.expert, "answer": reviews.answer})[
-        repeated
-    ]
+    rows = pd.DataFrame({"case": reviews.case, "expert": reviews.expert, "answer": reviews.answer})
+    repeats = rows[repeated]
     differing = repeats.groupby(["case", "expert"])["answer"].transform("nunique") > 1
     conflicts = repeats[differing].drop_duplicates(["case", "expert"])
     if len(conflicts) and rule == "error":

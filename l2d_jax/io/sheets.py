@@ -1,6 +1,7 @@
 """Opens a user's table of any format, so that a reader can look at its head and then load what it needs."""
 
 import contextlib
+import itertools
 import os
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
@@ -102,12 +103,8 @@ class Sheet:
         wanted = [*columns, *(self._names[position] for position in of_keys)]
         named = sorted({first_position[name] for name in wanted if name})
         # Unnamed columns in front are indexes. A later one must be empty, or a row's cells have slipped.
-        first_named = min(
-            map(first_position.__getitem__, filter(None, self._names)), default=len(self._names)
-        )
-        unnamed = [
-            position for position, name in enumerate(self._names) if not name and position > first_named
-        ]
+        from_first_named = itertools.dropwhile(lambda column: not column[1], enumerate(self._names))
+        unnamed = [position for position, name in from_first_named if not name]
         with self._naming_damage():
             cells, empty_rows = self._grid.body(
                 self._header, [*dict.fromkeys(of_keys + named + unnamed)], most_rows

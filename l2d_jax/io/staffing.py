@@ -14,7 +14,6 @@ from l2d_jax.io.limits import within_limit
 from l2d_jax.io.names import distinct, match
 from l2d_jax.io.sheets import Sheet, Source
 from l2d_jax.io.tables import Table
-from l2d_jax.notices import some, warn
 
 _MOST_WEIGHT = 1e6
 
@@ -61,7 +60,7 @@ def read_available(
 def read_rota(source: Source, directory: Directory, layout: Layout, dearest_error: float = 1.0) -> Rota:
     table = Sheet(source, "rota", layout.expert_names, layout).read(may_be_empty=True)
     column, cost_column = table.column("capacity"), table.find("cost")
-    warn_of_unused_columns(table, "capacity", "cost")
+    table.warn_of_unused_columns("capacity", "cost")
     table.refuse(
         table.ids,
         table.ids.str.fullmatch("(?i)(grand )?totals?:?"),
@@ -91,7 +90,7 @@ def read_priors(
     """A row without a label spreads its weight over the classes by their `shares`. Rows add up."""
     table = Sheet(source, "priors", layout.expert_names, layout).read()
     accuracy_column, weight_column = table.column("accuracy"), table.column("weight")
-    warn_of_unused_columns(table, "accuracy", "weight", "label", layout.label_column)
+    table.warn_of_unused_columns("accuracy", "weight", "label", layout.label_column)
     accuracy, weight = table.numbers(accuracy_column), table.numbers(weight_column)
     table.refuse(accuracy_column, (accuracy < 0) | (accuracy > 1), "is not an accuracy from 0 to 1.")
     table.refuse(
@@ -112,9 +111,3 @@ def read_priors(
     np.add.at(right, expert, accuracy[:, None] * class_weights)
     np.add.at(seen, expert, class_weights)
     return Assessments(right / np.maximum(seen, 1e-9), seen)
-
-
-def warn_of_unused_columns(table: Table, *used: str) -> None:
-    """A misspelt optional column would otherwise change the result unnoticed."""
-    if unused := set(table.cells.columns) - {table.key, *map(table.find, used)}:
-        warn(f"{table.name}: the column {some(sorted(unused))} is not used.")

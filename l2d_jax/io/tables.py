@@ -9,7 +9,7 @@ import pandas as pd
 from l2d_jax.errors import L2DError
 from l2d_jax.io.names import GAPS, MISSING, match
 from l2d_jax.io.reading import Reading
-from l2d_jax.notices import some
+from l2d_jax.notices import some, warn
 
 _ROUNDED = r"\d([.,]\d+)?[eE]\+(1[1-9]|[2-9]\d)"  # as a spreadsheet shows twelve digits or more
 
@@ -62,15 +62,17 @@ class Table:
             raise L2DError(f"{self.name} has no column {names[0]!r}, only {present}. {remedy}".strip())
         return self.cells[found]
 
-    def place(self, row: object) -> str:
-        return f"{self.name}, {self.unit} {row}"
+    def warn_of_unused_columns(self, *used: str) -> None:
+        """A misspelt optional column would otherwise change the result unnoticed."""
+        if unused := set(self.cells.columns) - {self.key, *map(self.find, used)}:
+            warn(f"{self.name}: the column {some(sorted(unused))} is not used.")
 
     def refuse(self, column: pd.Series, wrong: np.ndarray | pd.Series, cause: str) -> None:
         """Stops at the first wrong cell, if there is one."""
         for row, cell in column[np.asarray(wrong, bool)][:1].items():
             of_id = f" ({self.key} {self.ids.loc[[row]].iloc[0][:60]!r})" if column.name != self.key else ""
             value = repr(cell[:60]) if cell else "an empty cell"
-            raise L2DError(f"{self.place(row)}{of_id}, column {column.name!r}: {value} {cause}")
+            raise L2DError(f"{self.name}, {self.unit} {row}{of_id}, column {column.name!r}: {value} {cause}")
 
     def refuse_bad_ids(self, among: pd.Series) -> None:
         self.refuse(self.ids, self.ids == "", "is no id. Fill it in, or delete the row.")

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 import pandas as pd
 
 from l2d_jax.errors import L2DError, require
-from l2d_jax.io.formats.grids import Body
+from l2d_jax.io.formats.grids import Body, Grid
 from l2d_jax.io.formats.header import HEAD_ROWS, Header, Rows, find_header, has_key
 from l2d_jax.io.formats.text_files import TextFile
 from l2d_jax.io.limits import within_limit
@@ -22,8 +22,9 @@ _ROWS_AT_ONCE = 5_000
 csv.field_size_limit(max(csv.field_size_limit(), 2**31 - 1))  # a cell may hold a whole document
 
 
-class DelimitedGrid:
+class DelimitedGrid(Grid):
     unit = "line"
+    may_have_titles = True
 
     def __init__(self, file: TextFile, keys: Sequence[str], stray_quotes: str) -> None:
         self._file, self._stray_quotes = file, stray_quotes
@@ -37,9 +38,6 @@ class DelimitedGrid:
             self._separator = " "
         self.head: Rows = self._head(self._separator)
         require(any(map(any, self.head)), f"{file.path} is empty.")
-
-    def header(self, keys: Sequence[str]) -> Header:
-        return find_header(self.head, keys)
 
     def body(self, header: Header, positions: Sequence[int], most_rows: int | None = None) -> Body:
         width, empty_rows, chunks = len(header.names), 0, []

@@ -28,23 +28,23 @@ class Body(NamedTuple):
 class Grid(Protocol):
     unit: str  # what a message calls a row
     head: Rows  # the first rows, titles and header included
+    may_have_titles: bool = False  # if not, the first row is the header
 
-    def header(self, keys: Sequence[str]) -> Header: ...
+    def header(self, keys: Sequence[str]) -> Header:
+        return find_header(self.head, keys) if self.may_have_titles else Header(0, list(self.head[0]))
 
     def body(self, header: Header, positions: Sequence[int], most_rows: int | None = None) -> Body:
         """The rows under the header. The first of the `positions` holds the ids."""
 
 
-class WorksheetGrid:
+class WorksheetGrid(Grid):
     unit = "row"
+    may_have_titles = True
 
     def __init__(self, sheet: pd.DataFrame) -> None:
         self._cells = as_text(sheet)
         self._cells.index += 1
         self.head: Rows = self._cells.iloc[:HEAD_ROWS].to_numpy(object).tolist()
-
-    def header(self, keys: Sequence[str]) -> Header:
-        return find_header(self.head, keys)
 
     def body(self, header: Header, positions: Sequence[int], most_rows: int | None = None) -> Body:
         cells = self._cells.iloc[header.row + 1 :].iloc[:most_rows]
@@ -52,7 +52,7 @@ class WorksheetGrid:
         return Body(cells.loc[~is_empty, list(positions)], int(is_empty.sum()))
 
 
-class FrameGrid:
+class FrameGrid(Grid):
     """With the index in front, as `to_csv` would write it."""
 
     unit = "data row"
@@ -60,9 +60,6 @@ class FrameGrid:
     def __init__(self, frame: pd.DataFrame) -> None:
         self._frame = frame
         self.head: Rows = [header_of([*frame.index.names, *frame.columns.get_level_values(-1)])]
-
-    def header(self, keys: Sequence[str]) -> Header:
-        return Header(0, list(self.head[0]))
 
     def body(self, header: Header, positions: Sequence[int], most_rows: int | None = None) -> Body:
         index = self._frame.index[:most_rows]

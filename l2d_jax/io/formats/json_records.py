@@ -10,7 +10,7 @@ import pandas as pd
 
 from l2d_jax.errors import L2DError, require
 from l2d_jax.io.formats import label_studio
-from l2d_jax.io.formats.grids import Body, as_text, header_of
+from l2d_jax.io.formats.grids import Body, Grid, as_text, header_of
 from l2d_jax.io.formats.header import Header, Rows, has_key
 from l2d_jax.io.formats.text_files import TextFile
 
@@ -18,15 +18,12 @@ Record = dict[str, Any]
 _loads = functools.partial(json.loads, parse_int=str, parse_float=str)  # so that a long id stays whole
 
 
-class RecordGrid:
+class RecordGrid(Grid):
     def __init__(self, records: Callable[[], Iterable[tuple[int, Record]]], unit: str) -> None:
         """`records` gives each with its number. It is called for every pass, so that none need be kept."""
         self._records, self.unit = records, unit
         self._fields = list(dict.fromkeys(name for _, record in records() for name in _flattened(record)))
         self.head: Rows = [header_of(self._fields)]
-
-    def header(self, keys: Sequence[str]) -> Header:
-        return Header(0, list(self.head[0]))
 
     def body(self, header: Header, positions: Sequence[int], most_rows: int | None = None) -> Body:
         numbers, rows = [], []
