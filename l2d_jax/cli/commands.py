@@ -71,6 +71,28 @@ _TABLE = {
     "out": Flag("string", "The table to write: .csv, .tsv, .json, .jsonl, .parquet or .xlsx. - prints CSV."),
     "verbatim": Flag("bool", "In CSV, do not escape ids that a spreadsheet would run as formulas."),
 }
+_OF_FIT = {
+    "method": Flag("string", "bayes (the default), or any method of the studies."),
+    "covariates": Flag("list", "Columns of the cases that bear on reviewers' skill."),
+    "artificial": Flag("bool", "Also learn from the artificial answers in the table that impute wrote."),
+}
+_OF_EVALUATE = {
+    "target_error": Flag("float", "Finds the least reviewing that keeps the error under this share."),
+    "against_others": Flag("bool", "Scores each answer against the others' vote, in place of the labels."),
+    "slices": Flag("list", "Columns of the cases to compare accuracy across, or time for periods."),
+    "out": Flag("string", "A folder for evaluation.json, report.html and tables.tex."),
+}
+_OF_SUGGEST = {
+    "count": Flag("integer", "How many cases to suggest."),
+    "expert": Flag("string", "With --reviews: the reviewer whose answers so far guide the choice."),
+}
+_OF_IMPUTE = {
+    "predictor": Flag("string", "bayes (the default), or any predictor of the limited-expert study."),
+    "experts": Flag("list", "The reviewers to fill in. By default all."),
+}
+_AUDIT = {"audit": Flag("float", "A share of the cases, drawn at random, for a random reviewer to answer.")}
+_SO_FAR = {"reviews": Flag("string", "The answers so far to these cases, in any form that fit takes.")}
+_INPUT_FILES = {"cases", "reviews", "available", "rota", "costs", "model", "probabilities", "features"}
 
 
 class Command(NamedTuple):
@@ -183,16 +205,7 @@ def _require_harmless(path: str, values: Values) -> None:
     from l2d_jax.io.writing import require_table_path
     from l2d_jax.team.storage.folder import is_part_of_a_model
 
-    for name in values.keys() & {
-        "cases",
-        "reviews",
-        "available",
-        "rota",
-        "costs",
-        "model",
-        "probabilities",
-        "features",
-    }:
+    for name in values.keys() & _INPUT_FILES:
         require(
             not _is_same_path(path, values[name]), f"--out would replace the file of --{name}. Name another."
         )
@@ -222,62 +235,25 @@ COMMANDS = {
     "fit": Command(
         "Learns who is right where, and saves the model.",
         ("cases", "reviews", "model"),
-        _LOG
-        | _MODEL
-        | INPUT
-        | ENCODER
-        | _PRIORS
-        | _SEED
-        | {
-            "method": Flag("string", "bayes (the default), or any method of the studies."),
-            "covariates": Flag("list", "Columns of the cases that bear on reviewers' skill."),
-            "artificial": Flag(
-                "bool", "Also learn from the artificial answers in the table that impute wrote."
-            ),
-        },
+        _LOG | _MODEL | INPUT | ENCODER | _PRIORS | _SEED | _OF_FIT,
         _fit,
     ),
     "evaluate": Command(
         "Says whether deferring helps, on the test split or else on all cases.",
         ("model", "cases", "reviews"),
-        _MODEL
-        | _LOG
-        | INPUT
-        | _BUDGET
-        | _TERMS
-        | {
-            "target_error": Flag("float", "Finds the least reviewing that keeps the error under this share."),
-            "against_others": Flag(
-                "bool", "Scores each answer against the others' vote, in place of the labels."
-            ),
-            "slices": Flag("list", "Columns of the cases to compare accuracy across, or time for periods."),
-            "out": Flag("string", "A folder for evaluation.json, report.html and tables.tex."),
-        },
+        _MODEL | _LOG | INPUT | _BUDGET | _TERMS | _OF_EVALUATE,
         _evaluate,
     ),
     "route": Command(
         "Assigns each case to the model or to a reviewer.",
         ("model", "out"),
-        _MODEL
-        | _QUEUE
-        | INPUT
-        | _BUDGET
-        | _TABLE
-        | _AVAILABLE
-        | _TERMS
-        | {"audit": Flag("float", "A share of the cases, drawn at random, for a random reviewer to answer.")},
+        _MODEL | _QUEUE | INPUT | _BUDGET | _TABLE | _AVAILABLE | _TERMS | _AUDIT,
         _route,
     ),
     "decide": Command(
         "Weighs the answers so far with the model, and says whom to ask next.",
         ("model", "out"),
-        _MODEL
-        | _QUEUE
-        | {"reviews": Flag("string", "The answers so far to these cases, in any form that fit takes.")}
-        | INPUT
-        | _TABLE
-        | _AVAILABLE
-        | _TERMS,
+        _MODEL | _QUEUE | _SO_FAR | INPUT | _TABLE | _AVAILABLE | _TERMS,
         _decide,
     ),
     "onboard": Command(
@@ -289,14 +265,7 @@ COMMANDS = {
     "suggest": Command(
         "Chooses the cases that a reviewer should answer next.",
         ("cases", "count", "out"),
-        _LOG
-        | INPUT
-        | ENCODER
-        | _TABLE
-        | {
-            "count": Flag("integer", "How many cases to suggest."),
-            "expert": Flag("string", "With --reviews: the reviewer whose answers so far guide the choice."),
-        },
+        _LOG | INPUT | ENCODER | _TABLE | _OF_SUGGEST,
         _suggest,
     ),
     "export": Command(
@@ -312,15 +281,7 @@ COMMANDS = {
     "impute": Command(
         "Fills a sparse log with artificial answers.",
         ("cases", "reviews", "out"),
-        _LOG
-        | INPUT
-        | ENCODER
-        | _TABLE
-        | _SEED
-        | {
-            "predictor": Flag("string", "bayes (the default), or any predictor of the limited-expert study."),
-            "experts": Flag("list", "The reviewers to fill in. By default all."),
-        },
+        _LOG | INPUT | ENCODER | _TABLE | _SEED | _OF_IMPUTE,
         _impute,
     ),
     "report": Command(

@@ -3,7 +3,6 @@
 from typing import TypedDict
 
 import numpy as np
-import pandas as pd
 from scipy import special
 
 from l2d_jax.randomness import generator
@@ -49,13 +48,6 @@ def proportion(right: int, seen: int) -> Estimate | None:
     value = float(right / seen)
     low, high = special.betaincinv(1 + right, 1 + seen - right, [0.025, 0.975]).tolist()
     return Estimate(value=value, low=min(low, value), high=max(high, value))
-
-
-def paired_difference(first: pd.Series, second: pd.Series) -> Estimate:
-    """The mean difference over the seeds that index both, with Student's interval. One seed has none."""
-    differences = (first - second).dropna().astype(float)
-    mean, half_width = differences.mean(), special.stdtrit(len(differences) - 1, 0.975) * differences.sem()
-    return Estimate(value=mean, low=mean - half_width, high=mean + half_width)
 
 
 def calibration(predicted: np.ndarray, right: np.ndarray) -> dict[str, object]:

@@ -27,8 +27,8 @@ class _Line(NamedTuple):
     first: dict[str, Any]  # of its runs
     scores: dict[int, pd.Series]  # by budget, and by seed. Complete answers have the budget 0
 
-    def cells(self, budgets: list[int]) -> list[str]:
-        return [cell(self.scores[budget]) if budget in self.scores else "" for budget in budgets]
+    def cells(self, budgets: list[int], show: Callable[[pd.Series], str] = cell) -> list[str]:
+        return [show(self.scores[budget]) if budget in self.scores else "" for budget in budgets]
 
 
 def limited_report(rows: pd.DataFrame, subject: Subject) -> Report:
@@ -51,13 +51,7 @@ def limited_report(rows: pd.DataFrame, subject: Subject) -> Report:
     tables += [_gap(title, column, rows, budgets) for column, title in GAPS.items() if column in rows]
     if "expert_labels_used" in rows:
         lines = _lines(rows, ["expert_name"], "expert_labels_used")
-        body = [
-            [
-                *line.labels,
-                *(f"{line.scores[b].mean():,.0f}" if b in line.scores else "" for b in [*budgets, 0]),
-            ]
-            for line in lines
-        ]
+        body = [[*line.labels, *line.cells([*budgets, 0], _mean_count)] for line in lines]
         tables.append(Table("Real answers used", "", ["expert", *map(str, budgets), COMPLETE], body, 1))
     return Report(
         "Learning to defer with limited expert predictions",
@@ -67,6 +61,10 @@ def limited_report(rows: pd.DataFrame, subject: Subject) -> Report:
         [_accuracy_plot(rows, budgets)] if budgets else [],
         list(_remarks(limited)) if budgets else [],
     )
+
+
+def _mean_count(counts: pd.Series) -> str:
+    return f"{counts.mean():,.0f}"
 
 
 def _remarks(rows: pd.DataFrame) -> Iterator[str]:
@@ -210,10 +208,8 @@ def _bounds(rows: pd.DataFrame, comparable: bool) -> Table:
             ("expert alone", by_seed["expert_accuracy"].mean(), published.EXPERT_ALONE.get(expert)),
         ]
         softmax = runs[runs["method_name"] == "softmax"]  # these names match only where nothing is swept
-        is_semi_supervised = softmax["predictor_name"].isin(SEMI_SUPERVISED) & (
-            softmax["artificial"] == "hard"
-        )
-        six_labels = softmax[is_semi_supervised & (softmax["budget"] == 6)]
+        hard = softmax[softmax["artificial"] == "hard"]
+        six_labels = hard[hard["predictor_name"].isin(SEMI_SUPERVISED) & (hard["budget"] == 6)]
         if len(six_labels):
             complete = softmax[softmax["predictor"] == COMPLETE]
             share = _accuracy_by_seed(six_labels) / _accuracy_by_seed(complete)
@@ -250,26 +246,19 @@ def _accuracy_plot(rows: pd.DataFrame, budgets: list[int]) -> Plot:
     limited = rows[rows["predictor"] != COMPLETE]
     style = styles(limited["predictor_name"])
     kinds = limited.loc[limited["predictor"] != CONSTANT, "artificial"].unique()
+    # Hard answers at a constant rate say only "always right", which makes a poor baseline.
+    has_soft_constant = (limited.loc[limited["predictor"] == CONSTANT, "artificial"] == "soft").any()
+    fixed_kinds = {COMPLETE: ""} | ({CONSTANT: "soft"} if has_soft_constant else {})
+
+    def panel(title: str, runs: pd.DataFrame) -> Panel:
+        return Panel(title, functools.partial(_draw, runs, budgets, style))
+
     panels = []
     for expert, of_expert in rows.groupby("expert_name", sort=False):
         for kind in kinds if len(kinds) else limited["artificial"].unique():
-            # Hard answers at a constant rate say only "always right", which makes a poor baseline.
-            constant = (
-                "soft"
-                if (limited.loc[limited["predictor"] == CONSTANT, "artificial"] == "soft").any()
-                else kind
-            )
-            wanted = of_expert["predictor"].map({CONSTANT: constant, COMPLETE: ""}).fillna(kind)
-            shown = of_expert[of_expert["artificial"] == wanted]
-            panels.append(
-                [
-                    Panel(
-                        f"{expert}: {method}, {kind} answers",
-                        functools.partial(_draw, _with_simplest(method, shown), budgets, style),
-                    )
-                    for method in shown["method_name"].unique()
-                ]
-            )
+            shown = of_expert[of_expert["artificial"] == of_expert["predictor"].map(fixed_kinds).fillna(kind)]
+            runs = {method: _with_simplest(method, shown) for method in shown["method_name"].unique()}
+            panels.append([panel(f"{expert}: {method}, {kind} answers", runs[method]) for method in runs])
     note = "Bands are one deviation over seeds. Of the two members alone, the better one is drawn."
     return plot_of("Team accuracy against the label budget", note, panels)
 

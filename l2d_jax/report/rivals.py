@@ -4,8 +4,7 @@ import math
 from collections.abc import Sequence
 
 import pandas as pd
-
-from l2d_jax.report.intervals import paired_difference
+from scipy import special
 
 NOTE = (
     "The mean difference over seeds from the rival with the best mean, with its 95% interval. Seeds vary the "
@@ -20,12 +19,13 @@ def by_seed(runs: pd.DataFrame, score: str) -> pd.Series:
 
 
 def lead(own: pd.Series, rivals: Sequence[tuple[str, pd.Series]], scale: float = 100, digits: int = 1) -> str:
-    """Such as "+0.3 (+0.1 to +0.5) on NAME". All scores are by seed."""
+    """Such as "+0.3 (+0.1 to +0.5) on NAME", with Student's interval. All scores are by seed."""
     rivals = [(name, scores) for name, scores in rivals if scores.index.isin(own.index).any()]
     if not rivals:
         return ""
     # On the seeds that they share, since merged workdirs need not have the same ones.
     name, scores = min(rivals, key=lambda rival: (own - rival[1]).mean())
-    difference = paired_difference(own, scores)
-    value, low, high = (f"{scale * difference[key]:+.{digits}f}" for key in ("value", "low", "high"))
-    return f"{value}{'' if math.isnan(difference['low']) else f' ({low} to {high})'} on {name}"
+    differences = (own - scores).dropna()
+    mean, half_width = differences.mean(), special.stdtrit(len(differences) - 1, 0.975) * differences.sem()
+    value, low, high = (f"{scale * end:+.{digits}f}" for end in (mean, mean - half_width, mean + half_width))
+    return f"{value}{'' if math.isnan(half_width) else f' ({low} to {high})'} on {name}"

@@ -22,24 +22,14 @@ def summarise_check(summary: dict[str, Any]) -> str:
         lead += f" The classifier is right on {summary['classifier_accuracy']:.1%}."
     classes = [[name, f"{count:,}"] for name, count in summary["classes"].items()]
     reviewers = [
-        [
-            reviewer["expert"],
-            f"{reviewer['answers']:,}",
-            interval(reviewer["accuracy"]),
-            interval(reviewer["agreement"]),
-        ]
-        for reviewer in summary["reviewers"]
+        [row["expert"], f"{row['answers']:,}", interval(row["accuracy"]), interval(row["agreement"])]
+        for row in summary["reviewers"]
     ]
+    of_reviewers = ["reviewer", "answers", "accuracy", "agreement with the others' vote"]
     tables = [
         *map(_reading, summary.get("files", ())),
         Table("Classes", "", ["class", "labelled cases"], classes, 1),
-        Table(
-            "Reviewers, in percent with 95% intervals",
-            "",
-            ["reviewer", "answers", "accuracy", "agreement with the others' vote"],
-            reviewers,
-            1,
-        ),
+        Table("Reviewers, in percent with 95% intervals", "", of_reviewers, reviewers, 1),
     ]
     remarks = [f"Warning: {warning}" for warning in summary["warnings"]] or ["Nothing looks suspicious."]
     return as_text(Report("", lead, tables, [], remarks))

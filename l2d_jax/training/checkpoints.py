@@ -10,6 +10,7 @@ import jax
 import numpy as np
 import orbax.checkpoint as ocp
 
+from l2d_jax.core.arrays import take
 from l2d_jax.errors import L2DError, require
 from l2d_jax.files import digest
 
@@ -69,7 +70,11 @@ class Checkpoints:
         found: dict[str, Saved] = {}
         for path in self._finished():
             with self._reading(path):
-                found.update(self._read(path, names))
+                about = _about(path)
+                if rows := {name: row for row, name in enumerate(about["runs"]) if name in names}:
+                    stored = load_arrays(path)
+                    leaves = [stored[str(position)] for position in range(len(stored))]
+                    found |= {name: Saved(about["step"], take(leaves, row)) for name, row in rows.items()}
         return found
 
     def steps(self) -> dict[str, int]:
@@ -95,15 +100,6 @@ class Checkpoints:
                 raise L2DError(
                     f"The checkpoint {path} is damaged. Delete it to train its runs again."
                 ) from error
-
-    def _read(self, path: Path, names: Collection[str]) -> dict[str, Saved]:
-        about = _about(path)
-        wanted = {name: row for row, name in enumerate(about["runs"]) if name in names}
-        if not wanted:
-            return {}
-        stored = load_arrays(path)
-        leaves = [stored[str(position)] for position in range(len(stored))]
-        return {name: Saved(about["step"], [leaf[row] for leaf in leaves]) for name, row in wanted.items()}
 
 
 def _about(path: Path) -> dict[str, Any]:

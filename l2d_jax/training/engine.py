@@ -12,9 +12,8 @@ class Engine:
     devices: int = static(0, 0)  # the most to use; 0 for all
     loop: Literal["scan", "python"] = "scan"
     stack_seeds: Literal["auto", "always", "never"] = "auto"  # "auto": on accelerators only
-    split: Literal["auto", "runs", "batch"] = (
-        "auto"  # of work on images; "auto": runs, if each device gets one
-    )
+    # Of work on images. "auto": runs, if each device gets one.
+    split: Literal["auto", "runs", "batch"] = "auto"
     compile: Literal["full", "quick"] = "full"  # "quick" pays on one CPU device, for a few seconds of steps
     log_steps: int = static(250, 1)  # the most steps between two reports of the loss
     checkpoint_seconds: float = static(60.0, 0.0)

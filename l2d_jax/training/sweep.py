@@ -90,11 +90,7 @@ class Sweep:
     def _load(self, run: Run, step: int) -> Tree:
         assert isinstance(self.source, Streamed)
         batch = self.source.load(run, step)
-        return (
-            ImageTable(self._images).batch(batch)
-            if self._images is not None and not self._resident
-            else batch
-        )
+        return batch if self._images is None or self._resident else ImageTable(self._images).batch(batch)
 
     @functools.cached_property
     def _signature(self) -> footprint.Signature:
@@ -150,10 +146,8 @@ class Sweep:
             return devices.place(tree, len(local), split=True)
 
         def by_run(tree: Tree) -> Tree:
-            tree = jax.device_get(tree)
-            return take(
-                tree if self._shares_batches else hosts.joined(tree), np.unravel_index(slots, chunk.shape)
-            )
+            whole = jax.device_get(tree) if self._shares_batches else hosts.joined(jax.device_get(tree))
+            return take(whole, np.unravel_index(slots, chunk.shape))
 
         def groups_at(step: int, count: int) -> SeedGroup:
             if not isinstance(self.source, Streamed):
