@@ -21,7 +21,7 @@ def read(folder, **files):
 
 
 def roster(data):
-    return deal_people(data, as_cohort(data, chosen_people(data, PeopleSettings())), 0)
+    return deal_people(data, PeopleSettings(), 0)
 
 
 def test_ids_stay_text_and_test_people_are_unseen(folder):

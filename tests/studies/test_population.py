@@ -12,7 +12,7 @@ from tests.samples import assert_same, clustered_cases, stored_weights, write_im
 @pytest.fixture(scope="module")
 def data_dir(tmp_path_factory):
     folder = tmp_path_factory.mktemp("data")
-    write_medmnist(folder / "bloodmnist.npz", 8, per_class=(60, 15, 40))
+    write_medmnist(folder / "bloodmnist.npz", 8, per_class=(60, 15, 160))
     write_imagenet16h(folder)
     return folder
 
