@@ -63,7 +63,6 @@ def evaluate(
         terms = Terms.read(model, rota, costs, layout)
         terms.fees(fee or 0, surcharge)
         further = [name for name in slices if fold(name) != fold(layout.time_column)]
-        further += [covariate.name for covariate in model.preprocessor.covariates]
         sources = model.completed(InputSources(probabilities, features, images, text_column, feature_columns))
         log = Log.read(cases, reviews, sources, layout, further, model.classes)
         log, reference, obstacle = _to_score(model, log, against_others)

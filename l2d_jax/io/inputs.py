@@ -31,12 +31,13 @@ class InputSources:
     images: Any = None
     text_column: str | None = None
     feature_columns: str | Sequence[str] = ()
+    covariates: Sequence[str] = ()
     array_classes: Sequence[str] = ()
 
     @property
     def columns(self) -> list[str]:
         """Those that the cases must have."""
-        return [*filter(None, [self.text_column]), *as_names(self.feature_columns)]
+        return [*self.covariates, *filter(None, [self.text_column]), *as_names(self.feature_columns)]
 
     def read(self, layout: Layout, classes: Sequence[str], cases: Table | None = None) -> "Inputs":
         """`classes` as far as they are known. Arrays get the ids of the `cases`, in their order."""

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 
 from l2d_jax.randomness import generator
@@ -72,3 +73,17 @@ def _min_cost_flow(
     status = flow.solve()
     assert status == flow.OPTIMAL, f"Keeping every case is always feasible, but the solver says {status}."
     return np.flatnonzero(flow.flows(pair_arcs))
+
+
+def case_lots(ids: np.ndarray) -> np.ndarray:
+    """[case], from 0 to 1. They come from the ids, so that a case gets the same in any batch and alone."""
+    return _hash(ids) / 2**64
+
+
+def pair_lots(ids: np.ndarray, names: np.ndarray, case: np.ndarray, expert: np.ndarray) -> np.ndarray:
+    """[pair], from 0 to 1."""
+    return _hash(_hash(ids)[case] + _hash(names)[expert]) / 2**64
+
+
+def _hash(values: np.ndarray) -> np.ndarray:
+    return pd.util.hash_array(values, categorize=False)

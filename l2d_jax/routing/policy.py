@@ -11,8 +11,7 @@ import numpy as np
 
 from l2d_jax.errors import require
 from l2d_jax.io.limits import within_limit
-from l2d_jax.routing.assignment import assign, best_pairs
-from l2d_jax.routing.lots import case_lots, pair_lots
+from l2d_jax.routing.assignment import assign, best_pairs, case_lots, pair_lots
 from l2d_jax.routing.running_budget import RunningBudget
 
 NOBODY = -1

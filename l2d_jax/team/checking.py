@@ -20,7 +20,6 @@ from l2d_jax.team import diagnostics
 from l2d_jax.team.covariates import Covariate
 from l2d_jax.team.reviewer_checks import vote_of_the_others, warn_of_changes, warn_of_reviewers
 from l2d_jax.team.text_features import read_texts
-from l2d_jax.team.unlabelled import obstacle_to_learning
 
 
 def check(
@@ -79,7 +78,7 @@ def _summary(log: Log) -> dict[str, Any]:
     if len(idle := np.array(log.experts)[answers == 0]):
         warn(f"No answer is by {some(idle)}, who will get the population's prior.")
     warn_of_reviewers(log)
-    if obstacle := obstacle_to_learning(log):
+    if obstacle := diagnostics.obstacle_to_learning(log):
         warn(f"fit would have nothing to learn from. {obstacle}")
     if log.reviews.time is not None:
         _warn_of_drift(log, vote)

@@ -1,12 +1,16 @@
-"""Signs that a log will mislead, as warnings."""
+"""Signs that a log will mislead, or that nothing can be learnt from it."""
 
 import numpy as np
 import pandas as pd
 
 from l2d_jax.embedding.classifier import seems_trained_on
+from l2d_jax.errors import require
 from l2d_jax.io.case_table import TRAIN, VALIDATION
 from l2d_jax.io.log import Log
 from l2d_jax.notices import counted, some, warn
+
+_FEWEST_OVERLAPS = 10  # cases with several answers
+_REMEDY = "Add true labels for some of the reviewed cases, or have some cases answered by several reviewers."
 
 
 def warn_if_only_unsure(log: Log, confidence: np.ndarray | None = None) -> None:
@@ -80,3 +84,36 @@ def warn_of_absent_classes(log: Log) -> None:
             f"No case has the {what} {some(np.array(log.classes)[absent])}, so the model learns not to "
             "predict it. If it does occur, add such cases."
         )
+
+
+def obstacle_to_learning(log: Log) -> str | None:
+    """Why nobody's skill can be told from this log, if so."""
+    if (log.labels[log.reviews.case] >= 0).any():
+        return None
+    votes = log.reviews.votes(len(log.labels), len(log.classes))
+    votes = votes[votes.sum(axis=1) > 1]
+    if len(votes) < _FEWEST_OVERLAPS:
+        return (
+            f"No reviewed case has a true label, and {len(votes) or 'none'} of them "
+            f"{'has' if len(votes) < 2 else 'have'} several answers, where {_FEWEST_OVERLAPS} are needed. A "
+            f"reviewer's errors cannot then be told from the classifier's. {_REMEDY}"
+        )
+    count = votes.sum(axis=1)
+    agreement = (votes * (votes - 1)).sum(axis=1) / (count * (count - 1))
+    shares = (votes / count[:, None]).mean(axis=0)
+    by_chance = (shares**2).sum()
+    # Each case's excess, less what its own answers' commonness accounts for, gives the standard error.
+    excess = agreement - 2 * (votes / count[:, None]) @ shares
+    if agreement.mean() - by_chance <= 2 * excess.std() / len(votes) ** 0.5 + 1e-9:
+        return (
+            f"No reviewed case has a true label, and two answers to a case agree {agreement.mean():.0%} of "
+            f"the time, which is not clearly above the {by_chance:.0%} of chance. Add true labels for some "
+            "of the reviewed cases."
+        )
+    return None
+
+
+def require_learnable(log: Log) -> None:
+    require(len(log.reviews), "No review is of a case outside the test split, so there is nothing to fit.")
+    obstacle = obstacle_to_learning(log)
+    require(obstacle is None, f"There is nothing to learn from. {obstacle}")

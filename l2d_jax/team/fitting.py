@@ -32,7 +32,6 @@ from l2d_jax.team.baselines import confidence_cuts
 from l2d_jax.team.model import History, Model
 from l2d_jax.team.preprocessor import Preprocessor
 from l2d_jax.team.reviewer_checks import IGNORES_TIME, USES_RECENT, warn_of_changes, warn_of_reviewers
-from l2d_jax.team.unlabelled import require_learnable
 from l2d_jax.training.optimizer import Optimizer
 
 # The candidates, for a method that takes gradient steps.
@@ -67,8 +66,8 @@ def fit(
     require_takes_priors(method, priors)
     require_seed(seed)
     covariates = as_names(covariates)
-    sources = InputSources(probabilities, features, images, text_column, feature_columns)
-    log = Log.read(cases, reviews, sources, layout, covariates, with_artificial=artificial)
+    sources = InputSources(probabilities, features, images, text_column, feature_columns, covariates)
+    log = Log.read(cases, reviews, sources, layout, with_artificial=artificial)
     require(
         len(log.artificial) or not artificial, "--artificial needs the table that impute wrote as --reviews."
     )
@@ -78,7 +77,7 @@ def fit(
         f"{method} needs true labels for reviewed cases. --method=bayes can do without.",
     )
     log = log.to_learn_from(needs_labels).in_canonical_order()
-    require_learnable(log)
+    diagnostics.require_learnable(log)
     diagnostics.warn_of_absent_classes(log)
     warn_of_reviewers(log)
     preprocessor, classifier, classified, is_trusted = classify_log(log, covariates, encoder, image_size)

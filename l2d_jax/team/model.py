@@ -125,6 +125,7 @@ class Model(Replaceable):
             sources,
             text_column=sources.text_column or (text.column if text else None),
             feature_columns=as_names(sources.feature_columns) or [column.name for column in columns],
+            covariates=[covariate.name for covariate in self.preprocessor.covariates],
             array_classes=self.preprocessor.probability_columns or (),
         )
 

@@ -59,8 +59,7 @@ def onboard(
         "An array's reviewers are its columns' numbers. Give one for each known one too, or a DataFrame.",
     )
     sources = model.completed(InputSources(probabilities, features, images, text_column, feature_columns))
-    covariates = [covariate.name for covariate in model.preprocessor.covariates]
-    log = Log.read(cases, reviews, sources, layout, covariates, model.classes)
+    log = Log.read(cases, reviews, sources, layout, classes=model.classes)
     if in_test := int(log.is_test[log.reviews.case].sum()):
         warn(f"Left out {counted(in_test, 'review')} of test cases, which are never learnt from.")
     log, directory = log.to_learn_from(needs_labels=not model.weighs_answers), Directory(model.experts)

@@ -99,7 +99,7 @@ def read_queue(
     model: Model, cases: Source | None, sources: InputSources, layout: Layout
 ) -> tuple[CaseTable, Inputs]:
     sources = model.completed(sources)
-    columns = [*(covariate.name for covariate in model.preprocessor.covariates), *sources.columns]
+    columns = sources.columns
     if cases is not None:
         table = read_cases(cases, layout, columns, sources.images is not None)
         return table, sources.read(layout, model.classes, table.table)

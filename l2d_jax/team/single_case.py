@@ -27,7 +27,7 @@ class CaseReader:
             "The model was fitted with images. Give their folder as images.",
         )
         self._sources = model.completed(InputSources(images=images))
-        self._columns = [*(covariate.name for covariate in self._fitted.covariates), *self._sources.columns]
+        self._columns = self._sources.columns
         self._classes = Names(model.classes, class_key)
         self._features = Names(self._fitted.feature_columns or ())
         self._listed = Names(self._fitted.probability_columns or (), class_key)

@@ -8,7 +8,7 @@ import pandas as pd
 
 from l2d_jax.errors import require
 from l2d_jax.expertise.predictor import Pool
-from l2d_jax.expertise.suggestion import suggest_cases
+from l2d_jax.expertise.selection import suggest_cases
 from l2d_jax.io.inputs import InputSources
 from l2d_jax.io.layout import Layout
 from l2d_jax.io.log import Log

@@ -22,7 +22,7 @@ def test_every_stored_field_is_documented():
 
 def test_no_runtime_field_is_lost_on_saving():
     for record in RECORDS:
-        if not {"of", "restored"} & vars(record).keys():  # which convert as they see fit
+        if "restored" not in vars(record):  # which converts as it sees fit
             stored = {record.renamed.get(name, name) for name in record.model_fields}
             assert stored == {field.name for field in dataclasses.fields(record.runtime_class)}, record
 

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from l2d_jax import notices
-from l2d_jax.datasets.people import PeopleSettings, as_cohort, chosen_people, deal_people, pooled_answers
+from l2d_jax.datasets.people import PeopleSettings, deal_people, pooled_answers
 from l2d_jax.errors import L2DError
 from l2d_jax.studies.folder import FolderSettings, read_folder
 from tests.samples import write_imagenet16h

@@ -16,8 +16,7 @@ from l2d_jax.datasets.simulated import check_expert, simulate_expert, with_clust
 from l2d_jax.deferral.candidates import Candidate
 from l2d_jax.deferral.validation import route_held_out
 from l2d_jax.expertise.predictor import Expertise, Pool, as_probabilities
-from l2d_jax.expertise.selection import asked_cases
-from l2d_jax.expertise.suggestion import suggest_cases
+from l2d_jax.expertise.selection import asked_cases, suggest_cases
 from l2d_jax.randomness import generator
 from l2d_jax.report.gaps import AGE_BINS, largest_gap, mean_gap
 from l2d_jax.routing.calibration import equal_bins

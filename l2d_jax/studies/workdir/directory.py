@@ -20,8 +20,7 @@ from l2d_jax.files import local_path, write_text
 from l2d_jax.studies.plan import PlannedRun
 from l2d_jax.studies.study import Row, Study
 from l2d_jax.studies.workdir import growth, migrate
-from l2d_jax.studies.workdir.documents import read_document, write_document
-from l2d_jax.studies.workdir.records import Records, key_columns, record_name
+from l2d_jax.studies.workdir.records import Records, key_columns, read_document, record_name, write_document
 
 S = TypeVar("S", bound=Study)
 

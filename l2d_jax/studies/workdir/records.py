@@ -1,7 +1,8 @@
 """What a workdir keeps of each finished run: its rows, its decisions on the test cases, and its weights."""
 
 import collections
-from collections.abc import Iterable, Mapping, Sequence
+import json
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,19 +13,25 @@ import pyarrow.parquet as pq
 import safetensors.numpy
 
 from l2d_jax.datasets.dataset import Dataset
-from l2d_jax.files import atomically, digest
+from l2d_jax.errors import L2DError, require
+from l2d_jax.files import atomically, digest, write_text
 from l2d_jax.studies.plan import PlannedRun
 from l2d_jax.studies.study import Row, Study
 from l2d_jax.studies.trial import Scored
-from l2d_jax.studies.workdir.documents import FORMAT_VERSION, read_document, write_document
 from l2d_jax.studies.workdir.migrate import migrated_record
 
+FORMAT_VERSION = 1
 Columns = dict[str, str]  # those that name a run, each with its Arrow type
 
-_CASE_COLUMNS = {
-    **dict.fromkeys(("case", "label", "prediction"), "string"),
-    "score": "float32",
-    **dict.fromkeys(("deferred", "expert_correct", "team_correct"), "bool"),
+# Those of predictions/ that vary by case, each with its Arrow type and its values.
+_CASE_COLUMNS: dict[str, tuple[str, Callable[[Scored, Dataset], Any]]] = {
+    "case": ("string", lambda scored, data: scored.cases if data.ids is None else data.ids[scored.cases]),
+    "label": ("string", lambda scored, data: pa.array(data.classes).take(data.labels[scored.cases])),
+    "prediction": ("string", lambda scored, data: pa.array(data.classes).take(scored.routed.prediction)),
+    "score": ("float32", lambda scored, _: scored.routed.margins.astype(np.float32)),
+    "deferred": ("bool", lambda scored, _: scored.deferred),
+    "expert_correct": ("bool", lambda scored, _: scored.routed.expert_correct),
+    "team_correct": ("bool", lambda scored, _: scored.routed.team_correct(scored.deferred)),
 }
 _VERSION = {"format_version": str(FORMAT_VERSION)}
 
@@ -130,23 +137,12 @@ class Records:
 
 
 def _schema(columns: Columns) -> pa.Schema:
-    return pa.schema(
-        {name: pa.type_for_alias(kind) for name, kind in (columns | _CASE_COLUMNS).items()}, _VERSION
-    )
+    types = columns | {name: kind for name, (kind, _) in _CASE_COLUMNS.items()}
+    return pa.schema({name: pa.type_for_alias(kind) for name, kind in types.items()}, _VERSION)
 
 
 def _predictions(scored: Scored, data: Dataset, schema: pa.Schema) -> pa.Table:
-    routed, cases, classes = scored.routed, scored.cases, pa.array(data.classes)
-    by_case = {
-        "case": cases if data.ids is None else data.ids[cases],
-        "label": classes.take(data.labels[cases]),
-        "prediction": classes.take(routed.prediction),
-        "score": routed.margins.astype(np.float32),
-        "deferred": scored.deferred,
-        "expert_correct": routed.expert_correct,
-        "team_correct": routed.team_correct(scored.deferred),
-    }
-    return _table(schema, scored.row, by_case)
+    return _table(schema, scored.row, {name: of(scored, data) for name, (_, of) in _CASE_COLUMNS.items()})
 
 
 def _table(schema: pa.Schema, row: Row, by_case: Mapping[str, Any]) -> pa.Table:
@@ -157,3 +153,18 @@ def _table(schema: pa.Schema, row: Row, by_case: Mapping[str, Any]) -> pa.Table:
         for field in schema
     }
     return pa.table(columns).cast(schema)
+
+
+def write_document(path: Path, **content: Any) -> None:
+    document = content | {"format_version": FORMAT_VERSION}
+    write_text(path, json.dumps(document, indent=1, default=lambda array: array.tolist()) + "\n")
+
+
+def read_document(path: Path) -> dict[str, Any]:
+    try:
+        content = json.loads(path.read_bytes())
+        version = content["format_version"]
+    except (KeyError, TypeError, ValueError) as error:
+        raise L2DError(f"{path} is damaged, or was not written by l2d. Use a new workdir.") from error
+    require(version <= FORMAT_VERSION, f"{path} has format {version}. Upgrade l2d_jax to read it.")
+    return content

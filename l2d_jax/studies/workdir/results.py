@@ -13,7 +13,7 @@ from l2d_jax.report.render import as_html, as_latex, as_markdown, as_text, write
 from l2d_jax.studies.kinds import STUDIES
 from l2d_jax.studies.study import Row
 from l2d_jax.studies.workdir.directory import Workdir
-from l2d_jax.studies.workdir.documents import FORMAT_VERSION
+from l2d_jax.studies.workdir.records import FORMAT_VERSION
 
 log = logging.getLogger(__name__)
 

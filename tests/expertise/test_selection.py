@@ -7,7 +7,7 @@ import numpy as np
 from l2d_jax.core.cases import Cases
 from l2d_jax.expertise.predictor import Pool
 from l2d_jax.expertise.predictors.bayes import fit_one
-from l2d_jax.expertise.suggestion import _greedy, suggest_cases
+from l2d_jax.expertise.selection import _greedy, suggest_cases
 
 CLUSTER = np.arange(600) % 12
 LABELS, STRONG = CLUSTER % 3, CLUSTER < 6
