@@ -20,6 +20,7 @@ from l2d_jax.core.cases import Cases
 from l2d_jax.core.problem import KnownExperts
 from l2d_jax.core.reviews import Reviews
 from l2d_jax.randomness import generator
+from l2d_jax.routing.policy import Worth
 
 _MOST_REVIEWS, _MOST_A_CASE = 60_000, 8  # to fit the answer model on: more would barely move it
 _CELLS_AT_ONCE = 2**20  # answers times classes
@@ -71,25 +72,20 @@ class AnswerRouter(SkillRouter):
             joint[rows] = np.exp(log_joint - log_joint.max(axis=(1, 2), keepdims=True))
         return Posterior(joint / joint.sum(axis=(1, 2), keepdims=True), reviews.votes(count, classes))
 
-    def worth(
-        self,
-        cases: Cases,
-        known: Posterior,
-        costs: np.ndarray,
-        case: np.ndarray,
-        expert: np.ndarray,
-        fee: np.ndarray,
-    ) -> np.ndarray:
-        if not len(case):
-            return np.zeros(0)
+    def worth(self, cases: Cases, known: Posterior, costs: np.ndarray) -> Worth:
         answers, costs = self._answers_on_device, costs.astype(np.float32)
 
         def of_block(rows: np.ndarray, experts: np.ndarray, fees: np.ndarray) -> Array:
             logits = _logits(self, cases, rows, experts)
             return block_worth(answers, cases.log_probs[rows], known.at(rows), logits, costs, fees)
 
-        grid = PairGrid(case, cases.classes, keep_together=True)
-        return grid.map(of_block, self.numbered(expert), (fee.astype(np.float32), formulas.NEVER))
+        def of_pairs(case: np.ndarray, expert: np.ndarray, fee: np.ndarray) -> np.ndarray:
+            if not len(case):
+                return np.zeros(0)
+            grid = PairGrid(case, cases.classes, keep_together=True)
+            return grid.map(of_block, self.numbered(expert), (fee.astype(np.float32), formulas.NEVER))
+
+        return of_pairs
 
     def label_chances(self, cases: Cases, added: KnownExperts, earlier: Reviews) -> np.ndarray:
         reviews, known = added.reviews.plus(earlier).sorted(), cases.labels[:, None]

@@ -27,9 +27,9 @@ class Context(Replaceable):
     assessments: Assessments | None = None
 
     @classmethod
-    def of_reviews(cls, cases: Cases, reviews: Reviews, experts: int) -> "Context":
+    def of_reviews(cls, cases: Cases, reviews: Reviews, experts: int, least_length: int = 0) -> "Context":
         places = reviews.places()
-        length = places.max(initial=0) + 1
+        length = max(places.max(initial=0) + 1, least_length)
         rows, answers = np.full((2, experts, length), -1, np.int32)
         rows[reviews.expert, places], answers[reviews.expert, places] = reviews.case, reviews.answer
         return cls(cases.at(rows.clip(0)), answers.clip(0), rows >= 0, rows)

@@ -59,8 +59,8 @@ class Contexts(Replaceable):
     def padded(self, newcomers: int = 0) -> Context:
         """With so many empty rows at the end."""
         experts = self.experts + newcomers
-        assessments = self.assessments and self.assessments.padded(experts)
-        return pad_context(self.cases, self.reviews, experts, assessments, self.least_length)
+        context = Context.of_reviews(self.cases, self.reviews, experts, self.least_length)
+        return context.replace(assessments=self.assessments and self.assessments.padded(experts))
 
 
 def select_context(method: Method, cases: Cases, experts: KnownExperts) -> Reviews:
@@ -70,17 +70,6 @@ def select_context(method: Method, cases: Cases, experts: KnownExperts) -> Revie
         return experts.context.reviews
     # Its cost grows with the context.
     return first_of_each_class(experts.context.reviews, cases, experts.context.per_class)
-
-
-def pad_context(
-    cases: Cases, reviews: Reviews, experts: int, assessments: Assessments | None, least_length: int
-) -> Context:
-    context = Context.of_reviews(cases, reviews, experts)
-    if (missing := least_length - context.rows.shape[1]) > 0:
-        padding = (0, 0), (0, missing)
-        rows = np.pad(context.rows, padding, constant_values=-1)
-        context = Context(cases.at(rows.clip(0)), np.pad(context.answers, padding), rows >= 0, rows)
-    return context.replace(assessments=assessments)
 
 
 def as_context_items(method: Method, cases: Cases, rows: np.ndarray | slice = slice(None)) -> Cases:

@@ -6,6 +6,7 @@ import jax
 import numpy as np
 
 from l2d_jax.core.cases import Cases
+from l2d_jax.core.context import Context
 from l2d_jax.core.problem import GivenContext, KnownCases, KnownExperts, Outcomes
 from l2d_jax.core.reviews import Reviews
 from l2d_jax.deferral.contexts import (
@@ -13,7 +14,6 @@ from l2d_jax.deferral.contexts import (
     first_of_each_class,
     least_length,
     longest_context,
-    pad_context,
     select_context,
     shuffled,
 )
@@ -47,7 +47,10 @@ def build_panel(method: Method, known: KnownCases, experts: KnownExperts, seed: 
     else:
         draws = _random_halves(method, items, experts)
     length = least_length(cases, experts)
-    padded = [pad_context(items, draw, experts.count, experts.assessments, length) for draw in draws]
+    padded = [
+        Context.of_reviews(items, draw, experts.count, length).replace(assessments=experts.assessments)
+        for draw in draws
+    ]
     contexts = jax.tree.map(lambda *arrays: np.stack(arrays), *padded)
     columns = np.where(contexts.observed, column_of[contexts.rows], -1)
     return Panel(correct, observed, contexts.replace(rows=columns))

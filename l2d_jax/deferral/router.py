@@ -8,6 +8,7 @@ from l2d_jax.core.arrays import Tree
 from l2d_jax.core.cases import Cases
 from l2d_jax.core.problem import KnownExperts, PairScores
 from l2d_jax.core.reviews import Reviews
+from l2d_jax.routing.policy import Worth
 
 
 class Router(Protocol):
@@ -47,16 +48,8 @@ class WeighsAnswers(Router, Protocol):
     def posterior(self, cases: Cases, reviews: Reviews) -> Any:
         """What is known after these answers: `probs` and `votes` [case, class], and what `worth` needs."""
 
-    def worth(
-        self,
-        cases: Cases,
-        known: Any,
-        costs: np.ndarray,
-        case: np.ndarray,
-        expert: np.ndarray,
-        fee: np.ndarray,
-    ) -> np.ndarray:
-        """Of each pair's answer before its `fee`, given a `posterior`. The case's other pairs may follow."""
+    def worth(self, cases: Cases, known: Any, costs: np.ndarray) -> Worth:
+        """Of further answers, given a `posterior`."""
 
     def label_chances(self, cases: Cases, added: KnownExperts, earlier: Reviews) -> np.ndarray:
         """[case, class], where a label is -1 too: from new reviews, and those that it has learnt from."""

@@ -34,8 +34,6 @@ class Routed(NamedTuple):
         return budget_curve(self.margins, self.model_correct, self.expert_correct)
 
     def threshold(self, routing: Routing) -> float:
-        if routing.threshold == "zero":  # of the margin after its cost
-            return routing.cost
         return routing.threshold_for(self.margins, self.expert_correct, self.model_correct)
 
     def deferred(self, threshold: float, routing: Routing) -> np.ndarray:

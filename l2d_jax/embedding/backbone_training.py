@@ -137,5 +137,6 @@ def train_classifier(
         return Labelled({view: rows}, labels[rows])
 
     run = Run(f"seed={seed}", seed, Classification(optimizer, classes))
-    [(encoder, head, _)] = train_end_to_end(trainer, stage, [run], [backbone], Streamed(load, images))
+    with trainer.lock(stage):
+        [(encoder, head, _)] = train_end_to_end(trainer, stage, [run], [backbone], Streamed(load, images))
     return encoder, lambda features: np.asarray(Head(classes).apply(head, features)).T

@@ -18,7 +18,7 @@ from l2d_jax.embedding.encoded import Encoded
 from l2d_jax.embedding.encoder import PIXELS, Encoder, EncoderSettings
 from l2d_jax.embedding.model import EmbeddingModel, EmbeddingOutputs, EmbeddingSettings, fit_models
 from l2d_jax.embedding.ridge import FOLDS, assign_folds
-from l2d_jax.errors import require
+from l2d_jax.errors import L2DError, require
 from l2d_jax.files import cache_folder
 from l2d_jax.io.arrays import read_answers, read_inputs, read_labels, read_validation, row_keys
 from l2d_jax.settings import checked_settings
@@ -116,18 +116,15 @@ def fine_tuned(
     encoded: Encoded, known: Labels, tuning: FineTuning, seed: int, trainer: Trainer, stage: str
 ) -> Encoded:
     """The same inputs, under the encoder once it has been trained on their labels."""
-    require(encoded.encoder, "Only an encoder of images can be fine-tuned.")
-    assert encoded.encoder is not None
+    if encoded.encoder is None or encoded.encoder.settings.name == PIXELS:
+        raise L2DError("Features and pixels have no weights to fine-tune.")
     settings, rows = encoded.encoder.settings, np.flatnonzero(~known.is_validation)
-    require(settings.name != PIXELS, "Pixels have no weights to fine-tune.")
     backbone, train = (
         Backbone(settings.name, settings.size, tuning.precision),
         (encoded.inputs[rows], known.labels[rows]),
     )
-    with trainer.lock(stage):
-        encoder, _ = train_classifier(
-            trainer, stage, seed, backbone, tuning.optimizer, tuning.batch_size, train, known.classes
-        )
+    schedule = tuning.optimizer, tuning.batch_size
+    encoder, _ = train_classifier(trainer, stage, seed, backbone, *schedule, train, known.classes)
     return encoded.replace(encoder=encoder)
 
 

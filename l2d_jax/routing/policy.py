@@ -19,6 +19,7 @@ ROUNDING = 1e-6  # of the dearest error: an answer's margin below it is none
 _PAIRS_AT_ONCE = 5_000_000
 
 Pairs = tuple[np.ndarray, np.ndarray]
+Worth = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
 
 
 class Handover(NamedTuple):
@@ -123,12 +124,7 @@ class Policy(NamedTuple):
 
         return self._choose(offers(*pairs) for pairs in self._candidates(np.ones(len(self.ids), bool)))
 
-    def ask_next(
-        self,
-        decisions: Decisions,
-        answered: Pairs,
-        worth: Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray],
-    ) -> Choice:
+    def ask_next(self, decisions: Decisions, answered: Pairs, worth: Worth) -> Choice:
         """The rule for asking: someone on duty who has not answered, and whose worth exceeds their fee.
 
         `worth(case, expert, fee)` is the expected fall in risk from each pair's answer. It gets all of a

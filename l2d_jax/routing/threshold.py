@@ -24,8 +24,8 @@ class Routing:
 
     def threshold_for(self, scores: np.ndarray, expert_right: np.ndarray, model_right: np.ndarray) -> float:
         """From validation cases. `expert_right` may be a probability."""
-        if self.threshold == "zero":
-            return 0.0
+        if self.threshold == "zero":  # of the margin after its cost
+            return self.cost
         gains = expert_right.astype(float) - model_right - self.cost
         return float(fit_threshold(scores, gains))
 

@@ -182,14 +182,11 @@ class CaseSource:
 
     def _trained_alone(self, planned: PlannedTraining) -> np.ndarray:
         """The network's log-probabilities."""
-        training, data, trainer = self._study.deferral, self.dataset, self._trainer
-        schedule, train = (
-            (training.optimizer, training.batch_size),
-            take((data.images, data.labels), data.rows("train")),
+        training, data = self._study.deferral, self.dataset
+        network = training.backbone, training.optimizer, training.batch_size
+        train = take((data.images, data.labels), data.rows("train"))
+        encoder, head = train_classifier(
+            self._trainer, planned.stage, planned.seed, *network, train, len(data.classes)
         )
-        with trainer.lock(planned.stage):
-            encoder, head = train_classifier(
-                trainer, planned.stage, planned.seed, training.backbone, *schedule, train, len(data.classes)
-            )
         outputs = InputArrays(logits=head(encoder.encode(data.images)))
         return _calibrate(self._study.pipeline.calibration, outputs, data)[1].log_probs

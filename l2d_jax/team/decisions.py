@@ -69,13 +69,13 @@ def decide_cases(
     model: Model, policy: Policy, cases: Cases, answers: Reviews, costs: np.ndarray
 ) -> tuple[Decisions, Choice]:
     """One round, on arrays: the model weighs the answers so far, and the policy decides and asks."""
-    router, known = model.weighing("decide"), weigh(model, cases, answers)
-
-    def worth(case: np.ndarray, expert: np.ndarray, fee: np.ndarray) -> np.ndarray:
-        return router.worth(cases, known, costs, case, model.numbered(expert), fee)
-
-    decisions = least_risk(known.probs, costs)
-    return decisions, policy.ask_next(decisions, (answers.case, answers.expert), worth)
+    known = weigh(model, cases, answers)
+    worth, decisions = model.weighing("decide").worth(cases, known, costs), least_risk(known.probs, costs)
+    return decisions, policy.ask_next(
+        decisions,
+        (answers.case, answers.expert),
+        lambda case, expert, fee: worth(case, model.numbered(expert), fee),
+    )
 
 
 def weigh(model: Model, cases: Cases, answers: Reviews) -> Posterior:

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -108,16 +108,10 @@ def fit(
     return Model(method, tuple(directory.names), preprocessor, classifier, router, history, *cuts)
 
 
-class ClassifiedLog(NamedTuple):
-    preprocessor: Preprocessor
-    classifier: Classifier
-    cases: Cases
-    is_trusted: np.ndarray  # [case], whether the user's classifier seems not to have trained on it
-
-
 def classify_log(
     log: Log, covariates: Sequence[str], encoder: str | None, image_size: int | None
-) -> ClassifiedLog:
+) -> tuple[Preprocessor, Classifier, Cases, np.ndarray]:
+    """Last comes whether the user's classifier seems not to have trained on each case."""
     within_limit(len(log.labels) * len(log.classes), "cases times classes", log.cases.table.name)
     groups, is_trusted = _checked_groups(log), diagnostics.unseen_by_classifier(log)
     preprocessor = Preprocessor.fit(log, covariates, encoder, image_size)
@@ -129,7 +123,7 @@ def classify_log(
         classifier, cases = fit_classifier(
             FOR_A_LOG.calibration, inputs, log.labels, len(log.classes), is_trusted, groups
         )
-    return ClassifiedLog(preprocessor, classifier, cases, is_trusted)
+    return preprocessor, classifier, cases, is_trusted
 
 
 def require_takes_priors(method: str, priors: Source | None) -> None:

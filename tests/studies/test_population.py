@@ -3,9 +3,11 @@ import pandas as pd
 import pytest
 
 import l2d_jax
+from l2d_jax.core.problem import KnownCases
 from l2d_jax.datasets.specialists import Specialists
 from l2d_jax.embedding import classifier
 from l2d_jax.studies.population.known_answers import KnownAnswers
+from l2d_jax.studies.population.settings import PopulationStudy
 from tests.samples import assert_same, clustered_cases, stored_weights, write_imagenet16h, write_medmnist
 
 
@@ -55,7 +57,9 @@ def test_no_answer_outside_the_contexts_reaches_ifd(data_dir, tmp_path, monkeypa
         cases = clustered_cases(np.random.default_rng(0), 600).replace(labels=self._labels[:600])
         for cohort in (roster.training, *roster.unseen.values()):
             outside = np.ones(cohort.answers.shape, bool)
-            outside[:, :600] = ~KnownAnswers.of(cohort, cases, 480, 15, 0, 0).real
+            outside[:, :600] = ~KnownAnswers.of(
+                PopulationStudy(), cohort, KnownCases(cases, np.arange(600) >= 480), 15, 0, 0
+            ).real
             cohort.answers[outside] = np.random.default_rng(0).integers(8, size=outside.sum())
         return roster
 

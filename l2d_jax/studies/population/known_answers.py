@@ -9,15 +9,15 @@ import numpy as np
 from l2d_jax.core.artificial import label_or_other_class
 from l2d_jax.core.cases import Cases
 from l2d_jax.core.context import Context
-from l2d_jax.core.problem import GivenContext, HeldOut, KnownExperts, Outcomes
+from l2d_jax.core.problem import GivenContext, HeldOut, KnownCases, KnownExperts, Outcomes
 from l2d_jax.core.reviews import Assessments, Reviews
 from l2d_jax.datasets.dataset import Cohort
-from l2d_jax.deferral.contexts import pad_context
 from l2d_jax.deferral.methods.adapting import profile
 from l2d_jax.errors import require
 from l2d_jax.expertise.predictor import Expertise
 from l2d_jax.expertise.selection import draw_per_class
 from l2d_jax.randomness import generator
+from l2d_jax.studies.population.settings import PopulationStudy
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,17 +37,15 @@ class KnownAnswers:
     @classmethod
     def of(
         cls,
+        study: PopulationStudy,
         cohort: Cohort,
-        cases: Cases,
-        training: int,
+        known: KnownCases,
         per_class: int,
         share: float,
         seed: int,
-        context_draws: int = 1,
-        self_assessment_weight: float = 0.0,
     ) -> "KnownAnswers":
         """Reveals a context of training cases for each expert, and `share` of their other answers."""
-        labels = np.asarray(cases.labels)
+        cases, labels, training = known.cases, np.asarray(known.cases.labels), int(known.is_training.sum())
         available = cohort.answered[:, : len(labels)]
         context_rows = [
             draw_per_class(generator("context", seed, name), labels, answered[:training], per_class)
@@ -55,13 +53,15 @@ class KnownAnswers:
         ]
         case = np.concatenate(context_rows)
         expert = np.repeat(np.arange(len(context_rows)), [len(rows) for rows in context_rows])
-        context = GivenContext(Reviews(case, expert, cohort.answers[expert, case]), per_class, context_draws)
+        context = GivenContext(
+            Reviews(case, expert, cohort.answers[expert, case]), per_class, study.context_draws
+        )
         real = available & (generator("queries", seed).random(available.shape) < share)
         real[expert, case] = True
         answers = np.where(real, cohort.answers[:, : len(labels)], 0)
         assessments = None
-        if cohort.self_assessed is not None and self_assessment_weight:
-            weight = np.full(cohort.self_assessed.shape, self_assessment_weight)
+        if cohort.self_assessed is not None and (claimed := study.specialists.self_assessment_weight):
+            weight = np.full(cohort.self_assessed.shape, claimed)
             assessments = Assessments(cohort.self_assessed, weight)
         return cls(cases, training, seed, context, answers, real, real, available, assessments)
 
@@ -96,7 +96,8 @@ class KnownAnswers:
         """Without features, for the experts' profiles."""
         cases = Cases(None, self.cases.log_probs, self.cases.labels)
         length = self.context.per_class * cases.classes
-        return pad_context(cases, self.context.reviews, len(self.answers), self.assessments, length)
+        context = Context.of_reviews(cases, self.context.reviews, len(self.answers), length)
+        return context.replace(assessments=self.assessments)
 
     def filled(self, expertises: Sequence[Expertise]) -> "KnownAnswers":
         """With artificial answers wherever there is no real one."""

@@ -101,16 +101,9 @@ class PopulationTrial:
 
     def _reveal(self, kind: str, per_class: int, shift: str | None, share: float) -> KnownAnswers:
         """Of the unseen experts under a `shift`, or else of the training experts."""
-        roster, study = self._rosters[kind], self._study
+        cohort = self._rosters[kind].unseen[shift] if shift else self._rosters[kind].training
         return KnownAnswers.of(
-            roster.unseen[shift] if shift else roster.training,
-            self._embedded.known.cases,
-            self._data.sizes[0],
-            per_class,
-            share,
-            self._embedded.seed,
-            study.context_draws,
-            study.specialists.self_assessment_weight,
+            self._study, cohort, self._embedded.known, per_class, share, self._embedded.seed
         )
 
     def _scores(
