@@ -11,8 +11,7 @@ from scipy import special
 
 from benchmarks.work import Setting, Work
 from l2d_jax.core.cases import Cases
-from l2d_jax.core.context import Context
-from l2d_jax.core.reviews import Reviews
+from l2d_jax.core.reviews import Context, Reviews
 from l2d_jax.deferral.fitting import DeferralTask, MethodJob, fit_methods
 from l2d_jax.deferral.method import Panel, Trainable, Training
 from l2d_jax.training.optimizer import Optimizer

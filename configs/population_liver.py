@@ -1,7 +1,6 @@
 """population_blood on OrganAMNIST: axial CT slices from the Liver Tumor Segmentation Benchmark.
 
 l2d run --config=population_liver --config.data_dir=DIR --workdir=runs/population_liver
-
 """
 
 from ml_collections import ConfigDict

@@ -1,6 +1,6 @@
 import numpy as np
 
-from l2d_jax.core.context import Context
+from l2d_jax.core.reviews import Context
 
 
 def gather_context(cases, answers, rows, length):

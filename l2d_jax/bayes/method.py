@@ -18,6 +18,7 @@ class Bayes:
 
     adapts: ClassVar[bool] = True
     reads_answers: ClassVar[bool] = False
+    reads_context_features: ClassVar[bool] = True
     reads_priors: ClassVar[bool] = True
     reads_weights: ClassVar[bool] = True
     can_learn_answers: ClassVar[bool] = True

@@ -1,4 +1,4 @@
-"""A sparse log of reviews, and what experts say of themselves."""
+"""A sparse log of reviews, what experts say of themselves, and both as a padded context."""
 
 import dataclasses
 from typing import Any
@@ -7,6 +7,7 @@ import jax
 import numpy as np
 
 from l2d_jax.core.arrays import Array, Replaceable
+from l2d_jax.core.cases import Cases
 
 
 @jax.tree_util.register_dataclass
@@ -113,3 +114,32 @@ class Assessments(Replaceable):
         weight = self.weight + other.weight
         right = self.accuracy * self.weight + other.accuracy * other.weight
         return Assessments(right / np.maximum(weight, 1e-9), weight)
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class Context(Replaceable):
+    """The reviews from which skill is estimated, as [expert, item]. `observed` masks the padding.
+
+    Attributes:
+      rows: which case each item is, or -1.
+      assessments: the experts' own, if they gave any.
+    """
+
+    cases: Cases
+    answers: Array
+    observed: Array
+    rows: Array = None
+    assessments: Assessments | None = None
+
+    @classmethod
+    def of_reviews(cls, cases: Cases, reviews: Reviews, experts: int, least_length: int = 0) -> "Context":
+        places = reviews.places()
+        length = max(places.max(initial=0) + 1, least_length)
+        rows, answers = np.full((2, experts, length), -1, np.int32)
+        rows[reviews.expert, places], answers[reviews.expert, places] = reviews.case, reviews.answer
+        return cls(cases.at(rows.clip(0)), answers.clip(0), rows >= 0, rows)
+
+    @property
+    def correct(self) -> Array:
+        return self.observed & (self.answers == self.cases.labels)

@@ -7,10 +7,9 @@ import numpy as np
 
 from l2d_jax.core.arrays import Replaceable
 from l2d_jax.core.cases import Cases
-from l2d_jax.core.context import Context
 from l2d_jax.core.problem import KnownExperts
-from l2d_jax.core.reviews import Assessments, Reviews
-from l2d_jax.deferral.method import Method, reads_context_features
+from l2d_jax.core.reviews import Assessments, Context, Reviews
+from l2d_jax.deferral.method import Method
 from l2d_jax.randomness import generator
 
 # Of a context from a log. Reading an item's features costs time. Counting its answer costs next to none.
@@ -66,7 +65,7 @@ class Contexts(Replaceable):
 def select_context(method: Method, cases: Cases, experts: KnownExperts) -> Reviews:
     if experts.context is None:
         return _latest(shuffled(experts.reviews), longest_context(method))
-    if not reads_context_features(method):
+    if not method.reads_context_features:
         return experts.context.reviews
     # Its cost grows with the context.
     return first_of_each_class(experts.context.reviews, cases, experts.context.per_class)
@@ -74,7 +73,7 @@ def select_context(method: Method, cases: Cases, experts: KnownExperts) -> Revie
 
 def as_context_items(method: Method, cases: Cases, rows: np.ndarray | slice = slice(None)) -> Cases:
     """These rows, with only what the method reads of them."""
-    if reads_context_features(method):
+    if method.reads_context_features:
         return with_covariates_as_features(cases.at(rows))
     return Cases(cases.features[:, :0], cases.log_probs, cases.labels).at(rows)
 
@@ -86,7 +85,7 @@ def with_covariates_as_features(cases: Cases) -> Cases:
 
 
 def longest_context(method: Method) -> int:
-    return _LONGEST_WITH_FEATURES if reads_context_features(method) else _LONGEST_WITHOUT
+    return _LONGEST_WITH_FEATURES if method.reads_context_features else _LONGEST_WITHOUT
 
 
 def least_length(cases: Cases, experts: KnownExperts) -> int:

@@ -60,9 +60,5 @@ def fit_methods(jobs: Sequence[MethodJob], cases: Cases, trainer: Trainer, stage
         ]
         return trainer.train(stage, runs, Minibatches(cases, group[0].training.batch_size))
 
-    return [
-        TrainedRouter(job.name, job.method, job.training, *weights)
-        for job, weights in zip(
-            jobs, in_groups(jobs, lambda job: job.training.batch_size, train), strict=True
-        )
-    ]
+    trained = zip(jobs, in_groups(jobs, lambda job: job.training.batch_size, train), strict=True)
+    return [TrainedRouter(job.name, job.method, job.training, *weights) for job, weights in trained]

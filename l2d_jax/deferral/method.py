@@ -8,8 +8,8 @@ from flax import struct
 
 from l2d_jax.core.arrays import Array, Tree
 from l2d_jax.core.cases import Cases
-from l2d_jax.core.context import Context
 from l2d_jax.core.problem import KnownCases, KnownExperts
+from l2d_jax.core.reviews import Context
 from l2d_jax.deferral.router import Router
 from l2d_jax.embedding.backbone import Backbone
 from l2d_jax.networks.heads import Head
@@ -66,12 +66,18 @@ class Decision(NamedTuple):
     scores: Array  # [expert, case], or one row for all: the higher, the more is gained by deferring
 
 
-class Method(Protocol):
-    """It may also declare what the functions below ask of it, such as `reads_priors`."""
+class Traits(Protocol):
+    """What the path needs to know of a method. One that inherits this gets the usual answers."""
 
-    adapts: ClassVar[bool]  # whether it serves experts that it never trained with, from their contexts
-    reads_answers: ClassVar[bool]  # whether training reads answers beyond the contexts
+    adapts: ClassVar[bool] = False  # it serves experts that it never trained with, from their contexts
+    reads_answers: ClassVar[bool] = True  # training reads answers beyond the contexts
+    reads_context_features: ClassVar[bool] = True  # if it only counts answers, it gets longer contexts
+    reads_priors: ClassVar[bool] = False  # experts' self-assessments reach it, through a profile
+    reads_weights: ClassVar[bool] = False  # a review counts by its weight, so recent ones can count for more
+    can_learn_answers: ClassVar[bool] = False  # its router can weigh answers, and it then needs no labels
 
+
+class Method(Traits, Protocol):
     def init(self, training: Training, key: jax.Array, cases: Cases, panel: Panel) -> tuple[Tree, Tree]:
         """Parameters and untrained state, from a few example cases and the whole panel."""
 
@@ -88,11 +94,8 @@ class Trainable(Method, Protocol):
 
 
 @runtime_checkable
-class SparseMethod(Protocol):
+class SparseMethod(Traits, Protocol):
     """A method that learns from the reviews as they are, with no dense panel. Its scores are margins."""
-
-    adapts: ClassVar[bool]
-    reads_answers: ClassVar[bool]
 
     def fit_reviews(
         self, known: KnownCases, experts: KnownExperts, caution: float, learns_answers: bool
@@ -100,26 +103,6 @@ class SparseMethod(Protocol):
 
 
 AnyMethod = Method | SparseMethod
-
-
-def reads_context_features(method: Method) -> bool:
-    """A method that only counts a context's answers says so, and then gets long contexts without features."""
-    return getattr(method, "reads_context_features", True)
-
-
-def reads_priors(method: object) -> bool:
-    """Whether experts' self-assessments reach it, which they do through a profile."""
-    return getattr(method, "reads_priors", False)
-
-
-def reads_weights(method: object) -> bool:
-    """Whether a review counts by its weight, so that recent answers can count for more."""
-    return getattr(method, "reads_weights", False)
-
-
-def can_learn_answers(method: object) -> bool:
-    """Whether its router can be one that `WeighsAnswers`. It then needs no true labels."""
-    return getattr(method, "can_learn_answers", False)
 
 
 def init_classifier(trainable: bool, key: jax.Array, cases: Cases) -> Tree:

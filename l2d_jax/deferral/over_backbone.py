@@ -9,17 +9,9 @@ from flax import struct
 
 from l2d_jax.core.arrays import Array, Tree, take
 from l2d_jax.core.cases import Cases
-from l2d_jax.core.context import Context
+from l2d_jax.core.reviews import Context
 from l2d_jax.deferral.fitting import DeferralTask, MethodJob, fit_methods
-from l2d_jax.deferral.method import (
-    Batch,
-    Decision,
-    Method,
-    Panel,
-    Trainable,
-    Training,
-    reads_context_features,
-)
+from l2d_jax.deferral.method import Batch, Decision, Method, Panel, Trainable, Training
 from l2d_jax.deferral.trained import TrainedRouter
 from l2d_jax.embedding.backbone import Backbone
 from l2d_jax.embedding.backbone_training import train_end_to_end
@@ -105,7 +97,7 @@ def _draw_batch(job: MethodJob, cases: Cases, step: int) -> _Images:
         draws = random.integers(len(panel.contexts.answers), size=len(chosen))
         items = _bare(panel.contexts.cases, method, training, (draws[None], chosen[None]))
         contexts = take(panel.contexts.replace(cases=None), (draws[None], chosen[None])).replace(cases=items)
-        if reads_context_features(method):
+        if method.reads_context_features:
             views["plain context"] = contexts.rows.clip(0).ravel()
     pairs = np.ix_(chosen, rows)
     here = Panel(panel.correct[pairs], panel.observed[pairs], contexts)
@@ -126,7 +118,7 @@ def _bare(cases: Cases, method: Method, training: Training, rows: Any = slice(No
 
 
 def _context_images(method: Method, context: Context) -> np.ndarray | None:
-    if not (method.adapts and reads_context_features(method)):
+    if not (method.adapts and method.reads_context_features):
         return None
     return context.cases.images.reshape(-1, *context.cases.images.shape[-3:])
 

@@ -6,9 +6,8 @@ import jax
 import numpy as np
 
 from l2d_jax.core.cases import Cases
-from l2d_jax.core.context import Context
 from l2d_jax.core.problem import GivenContext, KnownCases, KnownExperts, Outcomes
-from l2d_jax.core.reviews import Reviews
+from l2d_jax.core.reviews import Context, Reviews
 from l2d_jax.deferral.contexts import (
     as_context_items,
     first_of_each_class,

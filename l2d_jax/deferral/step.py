@@ -7,8 +7,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from l2d_jax.core.cases import Cases
-from l2d_jax.core.context import Context
 from l2d_jax.core.problem import HeldOut, KnownCases, KnownExperts
+from l2d_jax.core.reviews import Context
 from l2d_jax.deferral.candidates import Candidate, DeferralJob, choose, train_routers
 from l2d_jax.deferral.method import AnyMethod, Training
 from l2d_jax.deferral.methods.adapting import profile
@@ -25,7 +25,7 @@ from l2d_jax.routing.assignment import best_pairs
 from l2d_jax.routing.threshold import Routing, defer
 from l2d_jax.settings import check_limits, configured, require_seed, variants
 from l2d_jax.training.engine import Engine
-from l2d_jax.training.trainer import Trainer
+from l2d_jax.training.monitor import with_progress
 
 TUNABLE = ("method.", "deferral.")
 
@@ -54,7 +54,7 @@ def best_candidate(
         run = " ".join([name, *(f"{path}={value}" for path, value in values.items())])
         trained = variant.method[name], variant.deferral, variant.pipeline
         jobs.append(DeferralJob(name, run, seed, *trained, known, experts, learns_answers))
-    candidates = train_routers(jobs, Trainer.with_progress(settings.engine))
+    candidates = train_routers(jobs, with_progress(settings.engine))
     return candidates[choose(candidates, settings.routing)]
 
 

@@ -9,8 +9,8 @@ import numpy as np
 
 from l2d_jax.core.arrays import Replaceable, Tree, take
 from l2d_jax.core.cases import Cases
-from l2d_jax.core.context import Context
 from l2d_jax.core.problem import HeldOut, KnownExperts, PairScores
+from l2d_jax.core.reviews import Context
 from l2d_jax.deferral.contexts import Contexts, with_covariates_as_features
 from l2d_jax.deferral.method import Decision, Method, Training
 from l2d_jax.errors import require

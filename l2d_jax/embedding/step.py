@@ -23,6 +23,7 @@ from l2d_jax.files import cache_folder
 from l2d_jax.io.arrays import read_answers, read_inputs, read_labels, read_validation, row_keys
 from l2d_jax.settings import checked_settings
 from l2d_jax.training.engine import Engine
+from l2d_jax.training.monitor import with_progress
 from l2d_jax.training.trainer import Trainer
 
 
@@ -170,7 +171,7 @@ def train_embedding(
     is_validation = _a_fifth(len(labels)) if validation is None else read_validation(validation, labels)
     known, trainer = (
         Labels(labels, is_validation, classes or int(labels.max()) + 1),
-        Trainer.with_progress(chosen.engine),
+        with_progress(chosen.engine),
     )
     network = Encoder(chosen.encoder, devices=chosen.engine.devices) if has_images else None
     encoded = Encoded(inputs, network, cache_folder(chosen.cache_dir))

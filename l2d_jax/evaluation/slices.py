@@ -11,8 +11,7 @@ from l2d_jax.io.log import Log
 from l2d_jax.io.names import distinct, fold, match
 from l2d_jax.io.tables import Table
 from l2d_jax.io.times import as_written
-from l2d_jax.report.gaps import AGE_BINS, largest_gap, mean_gap
-from l2d_jax.report.intervals import bootstrap
+from l2d_jax.report.intervals import AGE_BINS, bootstrap, largest_gap, mean_gap
 from l2d_jax.routing.calibration import equal_bins
 from l2d_jax.team.covariates import MOST_LEVELS, numeric
 

@@ -23,6 +23,7 @@ from l2d_jax.notices import some
 from l2d_jax.randomness import generator
 from l2d_jax.settings import checked_settings
 from l2d_jax.training.engine import Engine
+from l2d_jax.training.monitor import with_progress
 from l2d_jax.training.trainer import Trainer
 
 
@@ -130,7 +131,7 @@ def fit_experts(
         job = PredictorJob(f"expert={expert}", seed, predictor, rows, answers[rows] == labels[rows])
         jobs.append(ExpertiseJob(name, pool, job))
     return TrainedExpertise(
-        embedding, predictor, train_expertises(jobs, Trainer.with_progress(settings.engine)), seed
+        embedding, predictor, train_expertises(jobs, with_progress(settings.engine)), seed
     )
 
 

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 
 from l2d_jax.backend.kernels import product
-from l2d_jax.core.context import Context
+from l2d_jax.core.reviews import Context
 from l2d_jax.networks.heads import MLP, Linear
 
 ATTENTION_HEADS = 8

@@ -8,6 +8,7 @@ from scipy import special
 from l2d_jax.randomness import generator
 from l2d_jax.routing.calibration import equal_bins
 
+AGE_BINS = 5
 _DRAWS = 1000
 _BINS = 10
 
@@ -62,3 +63,17 @@ def calibration(predicted: np.ndarray, right: np.ndarray) -> dict[str, object]:
         "actual": mean_actual.tolist(),
         "count": counts.tolist(),
     }
+
+
+def largest_gap(right: np.ndarray, groups: np.ndarray) -> float:
+    return float(np.ptp(_accuracies(right, groups)))
+
+
+def mean_gap(right: np.ndarray, groups: np.ndarray) -> float:
+    """The mean absolute deviation of the groups' accuracies from the overall one (Hemmer et al. 2023)."""
+    return float(abs(_accuracies(right, groups) - right.mean()).mean())
+
+
+def _accuracies(right: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    groups = np.unique(groups, return_inverse=True)[1]
+    return np.bincount(groups, right) / np.bincount(groups)

@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple, cast
 
 from l2d_jax.datasets.dataset import Dataset
-from l2d_jax.deferral.method import AnyMethod, Trainable, Training, reads_context_features
+from l2d_jax.deferral.method import AnyMethod, Trainable, Training
 from l2d_jax.deferral.over_backbone import backbone_of
 from l2d_jax.embedding.backbone import Backbone
 from l2d_jax.embedding.encoder import PIXELS
@@ -61,7 +61,7 @@ def of_method(study: Study, method: AnyMethod, training: Training) -> Cost:
     if not isinstance(method, Trainable):
         return Cost()
     steps, experts = training.optimizer.steps, getattr(method, "sampled_experts", 1)
-    items = experts * _CONTEXT_ITEMS if method.adapts and reads_context_features(method) else 0
+    items = experts * _CONTEXT_ITEMS if method.adapts and method.reads_context_features else 0
     if training.backbone.name:
         return of_network(backbone_of(cast(Trainable, method), training), steps, training.batch_size + items)
     width, hidden = embedding_width(study), getattr(method, "width", training.hidden)

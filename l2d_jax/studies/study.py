@@ -25,9 +25,10 @@ from l2d_jax.files import cache_folder, local_path
 from l2d_jax.routing.threshold import Routing
 from l2d_jax.settings import LARGEST_SEED, check_limits, flatten, override, static, variants
 from l2d_jax.studies.folder import FolderSettings, read_folder
-from l2d_jax.studies.small import shrunk
 from l2d_jax.training.engine import Engine
 
+_NETWORKS = ("encoder.name", "backbone.name", "error_backbone")
+_AT_MOST = {"steps": 4, "batch": 8, "batch_size": 8, "width": 16, "size": 16, "context_draws": 2}
 SWEEPABLE = (*TUNABLE, "predictor.", "expert.", "embedding.", "routing.")
 IMAGENET16H = "imagenet16h"  # a folder of tables under `data_dir`
 
@@ -219,3 +220,18 @@ class Study(Replaceable):
 def expert_label(name: str, row: Row) -> str:
     """The expert's name, followed by any of their swept settings that the row has."""
     return " ".join([name, *(f"{path}={value}" for path, value in row.items() if path.startswith("expert."))])
+
+
+def shrunk(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """The changes by path for the small mode: the same stages, with next to no work and no downloads."""
+    changes: dict[str, Any] = {"most_cases": 500}
+    for path, value in settings.items():
+        if path in ("seeds", "experts"):
+            changes[path] = value[:1]
+        elif path in ("labels_per_class", "context_per_class") and isinstance(value, tuple):
+            changes[path] = (2,)
+        elif path.endswith(_NETWORKS) and value not in ("", PIXELS):
+            changes[path] = "wrn-10-1"
+        elif isinstance(value, int) and path.endswith(tuple(_AT_MOST)):  # a user's may be of another type
+            changes[path] = min(value, *(most for ending, most in _AT_MOST.items() if path.endswith(ending)))
+    return changes

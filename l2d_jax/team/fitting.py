@@ -11,7 +11,7 @@ from l2d_jax.bayes.hidden_labels import fit_with_hidden_labels
 from l2d_jax.core.cases import Cases
 from l2d_jax.core.problem import KnownCases, KnownExperts
 from l2d_jax.core.reviews import Assessments
-from l2d_jax.deferral.method import Training, can_learn_answers, reads_priors, reads_weights
+from l2d_jax.deferral.method import Training
 from l2d_jax.deferral.methods.registry import METHODS
 from l2d_jax.deferral.settings import FOR_A_LOG
 from l2d_jax.deferral.step import DeferralSettings, best_candidate
@@ -62,7 +62,7 @@ def fit(
     With `artificial`, the method also learns from the answers that `impute` made up. The `seed` sets the
     first weights and the minibatches of a method that takes gradient steps.
     """
-    needs_labels = not can_learn_answers(look_up(METHODS, method, "method"))
+    needs_labels = not look_up(METHODS, method, "method").can_learn_answers
     require_takes_priors(method, priors)
     require_seed(seed)
     covariates = as_names(covariates)
@@ -94,7 +94,7 @@ def fit(
         p_label = np.exp(classified.log_probs[np.arange(len(log.labels)), classified.labels])
         drift = find_drift(log.reviews, classified.labels, p_label)
         warn_of_changes(
-            drift.changes, log.experts, USES_RECENT if reads_weights(METHODS[method]) else IGNORES_TIME
+            drift.changes, log.experts, USES_RECENT if METHODS[method].reads_weights else IGNORES_TIME
         )
         history = history.replace(reviews=log.reviews.replace(weight=drift.weight), p_label=p_label)
 
@@ -127,7 +127,7 @@ def classify_log(
 
 
 def require_takes_priors(method: str, priors: Source | None) -> None:
-    able = [name for name, settings in METHODS.items() if reads_priors(settings)]
+    able = [name for name, settings in METHODS.items() if settings.reads_priors]
     require(priors is None or method in able, f"{method} cannot use --priors. These can: {', '.join(able)}.")
 
 

@@ -11,7 +11,6 @@ import pandas as pd
 from l2d_jax.core.arrays import Array, Replaceable
 from l2d_jax.core.cases import Cases
 from l2d_jax.core.reviews import Reviews
-from l2d_jax.deferral.method import can_learn_answers
 from l2d_jax.deferral.methods.registry import METHODS
 from l2d_jax.deferral.router import Router, WeighsAnswers
 from l2d_jax.embedding.classifier import Classifier, InputArrays
@@ -113,7 +112,7 @@ class Model(Replaceable):
         """The router. Refuses one that does not know what reviewers answer, which `purpose` needs."""
         if not self.weighs_answers:
             cause = f"{self.method} does not learn that. Fit again with --method=bayes."
-            if can_learn_answers(METHODS.get(self.method)):
+            if self.method in METHODS and METHODS[self.method].can_learn_answers:
                 cause = "this model is from an earlier release, which did not learn that. Run l2d fit again."
             raise L2DError(f"{purpose} needs to know which wrong answers reviewers give, and {cause}")
         return cast(WeighsAnswers, self.router)

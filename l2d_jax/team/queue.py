@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import math
 from collections.abc import Sequence
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -35,17 +36,14 @@ class Terms:
     classes: int
 
     @classmethod
-    def read(cls, model: Model, rota: Source | None, costs: Source | None, layout: Layout) -> "Terms":
+    def read(cls, model: Model, rota: Source | None, costs: Source | None, layout: Layout) -> Self:
         if costs is not None:
             model.weighing("--costs")
-        return cls.with_rota(
-            model, rota, None if costs is None else read_costs(costs, model.classes, layout), layout
-        )
+        matrix = None if costs is None else read_costs(costs, model.classes, layout)
+        return cls.with_rota(model, rota, matrix, layout)
 
     @classmethod
-    def with_rota(
-        cls, model: Model, rota: Source | None, costs: np.ndarray | None, layout: Layout
-    ) -> "Terms":
+    def with_rota(cls, model: Model, rota: Source | None, costs: np.ndarray | None, layout: Layout) -> Self:
         directory, dearest = Directory(model.experts), 1.0 if costs is None else costs.max()
         shifts = None if rota is None else read_rota(rota, directory, layout, dearest)
         return cls(directory, shifts, costs, len(model.classes))

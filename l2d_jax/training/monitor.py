@@ -12,6 +12,8 @@ import numpy as np
 
 from l2d_jax.notices import counted, some, warn
 from l2d_jax.progress import progress_bar
+from l2d_jax.training.engine import Engine
+from l2d_jax.training.trainer import Trainer
 
 _TRACED_REPORTS = 2  # the first has the compilation, and the second only steps
 
@@ -85,3 +87,8 @@ def _summary_writer(folder: Path) -> Any:
         if is_hidden:
             del sys.modules["torch"]
     return SummaryWriter(str(folder), filename_suffix=f".{os.getpid()}")
+
+
+def with_progress(engine: Engine) -> Trainer:
+    """A trainer for work outside a workdir: it shows a bar, and keeps nothing."""
+    return Trainer(engine, monitor=ProgressMonitor(None))

@@ -13,7 +13,6 @@ from l2d_jax.training.background import postponed_termination
 from l2d_jax.training.checkpoints import Checkpoints
 from l2d_jax.training.engine import Engine
 from l2d_jax.training.footprint import signature
-from l2d_jax.training.monitor import ProgressMonitor
 from l2d_jax.training.step import TrainState, finish
 from l2d_jax.training.sweep import Monitor, Sweep
 from l2d_jax.training.task import Resident, Run, Streamed, Trained
@@ -33,11 +32,6 @@ class Trainer:
     folder: Path | None = None
     monitor: Monitor | None = None
     lock: Callable[[str], contextlib.AbstractContextManager] = contextlib.nullcontext
-
-    @classmethod
-    def with_progress(cls, engine: Engine = Engine()) -> "Trainer":
-        """For work outside a workdir: it shows a bar, and keeps nothing."""
-        return cls(engine, monitor=ProgressMonitor(None))
 
     def train(self, stage: str, runs: Sequence[Run], source: Resident | Streamed) -> list[Trained]:
         """Trains every run to its last step, resuming from the stage's checkpoints."""

@@ -4,8 +4,7 @@ import jax
 import pytest
 
 from l2d_jax.core.cases import Cases
-from l2d_jax.core.context import Context
-from l2d_jax.core.reviews import Assessments, Reviews
+from l2d_jax.core.reviews import Assessments, Context, Reviews
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ from scipy import stats
 
 from l2d_jax import core
 from l2d_jax.core.cases import Cases
-from l2d_jax.core.context import Context
+from l2d_jax.core.reviews import Context
 from l2d_jax.deferral.methods import profiles
 
 LABELS, ANSWERS = np.array([0, 0, 0, 1, 2]), np.array([0, 0, 1, 0, 2])

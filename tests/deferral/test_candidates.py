@@ -13,7 +13,7 @@ from l2d_jax.core.cases import Cases
 from l2d_jax.core.problem import GivenContext, HeldOut, KnownCases, KnownExperts, Outcomes, PairScores
 from l2d_jax.core.reviews import Reviews
 from l2d_jax.deferral.candidates import DeferralJob, choose, train_routers
-from l2d_jax.deferral.method import Decision, Training
+from l2d_jax.deferral.method import Decision, Training, Traits
 from l2d_jax.deferral.methods.registry import METHODS
 from l2d_jax.deferral.panel import build_panel
 from l2d_jax.deferral.settings import FOR_A_LOG, Pipeline
@@ -35,7 +35,7 @@ EVERY_PAIR = np.repeat(np.arange(6), 3), np.tile(np.arange(3), 6)  # the third e
 
 
 @struct.dataclass
-class ContextSum:
+class ContextSum(Traits):
     """A user's method: the sum of the features in an expert's context, plus a multiple of the case's."""
 
     factor: float = 1.0

@@ -6,7 +6,7 @@ import pytest
 
 from l2d_jax import L2DError, core, register_method
 from l2d_jax.core.arrays import take
-from l2d_jax.core.context import Context
+from l2d_jax.core.reviews import Context
 from l2d_jax.deferral.fitting import MethodJob, fit_methods
 from l2d_jax.deferral.method import Batch, Panel, Training, reads_priors
 from l2d_jax.deferral.methods.registry import METHODS

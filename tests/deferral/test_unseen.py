@@ -11,9 +11,8 @@ from scipy import stats
 
 from l2d_jax.core.arrays import take
 from l2d_jax.core.cases import Cases
-from l2d_jax.core.context import Context
 from l2d_jax.core.ifd import Beta
-from l2d_jax.core.reviews import Assessments
+from l2d_jax.core.reviews import Assessments, Context
 from l2d_jax.deferral.fitting import MethodJob, fit_methods
 from l2d_jax.deferral.method import Batch, Panel, Training
 from l2d_jax.deferral.methods.adapting import profile

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from l2d_jax.report.gaps import largest_gap, mean_gap
+from l2d_jax.report.intervals import largest_gap, mean_gap
 from l2d_jax.routing.calibration import equal_bins
 
 

@@ -26,6 +26,11 @@ def test_the_team_nears_the_bayes_optimum_and_knows_its_own_accuracy(routes):
     assert routes[["p_model", "p_expert"]].max(axis=1).mean() == pytest.approx(accuracy, abs=0.03)
 
 
+def test_the_seed_sets_the_draws_of_a_method_that_takes_gradient_steps():
+    first, again, other = (fit_and_route(method="softmax", seed=seed)["margin"] for seed in (0, 0, 1))
+    assert first.equals(again) and not first.equals(other)
+
+
 def test_features_alone_are_enough():
     model = l2d_jax.fit(PAST.cases, PAST.reviews, features=PAST.features)
     routes = l2d_jax.route(model, features=TODAY.features.iloc[:, ::-1])
@@ -147,6 +152,14 @@ def test_images_go_through_an_encoder_whose_weights_must_not_change(tmp_path):
         Image.fromarray(pixels.astype(np.uint8)).save(folder / f"{case}.png")
     model = l2d_jax.fit(world.cases, world.reviews, images=folder, encoder=str(encoder), image_size=32)
     assert (l2d_jax.route(model, images=folder)["prediction"] == world.cases["label"]).mean() > 0.9
+    images = np.stack([Image.open(folder / f"{case}.png") for case in world.cases["case"]])[::-1]
+    of_array = l2d_jax.fit(
+        world.cases[::-1], world.reviews, images=images, encoder=str(encoder), image_size=32
+    )
+    predictions = l2d_jax.route(of_array, images=images)["prediction"]
+    assert list(predictions[::-1]) == list(l2d_jax.route(model, images=folder)["prediction"])
+    with pytest.raises(L2DError, match="images has 59 rows for 60 cases"):
+        l2d_jax.route(model, world.cases, images=images[1:])
     (folder / "4-0007.png").write_text("not an image")
     with pytest.raises(L2DError, match=r"4-0007\.png cannot be read"):
         l2d_jax.route(model, images=folder)

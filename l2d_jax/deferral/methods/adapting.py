@@ -4,8 +4,8 @@ import jax
 import jax.numpy as jnp
 
 from l2d_jax.core.arrays import Array, take
-from l2d_jax.core.context import Context
 from l2d_jax.core.ifd import Beta, beta_posterior, count_answers
+from l2d_jax.core.reviews import Context
 from l2d_jax.deferral.method import Batch
 
 

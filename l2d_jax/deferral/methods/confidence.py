@@ -1,24 +1,19 @@
 """The baseline that defers where the classifier is unsure, whoever the expert is."""
 
-from typing import ClassVar
-
 import jax.numpy as jnp
 from flax import struct
 from jax import Array
 
 from l2d_jax.core.arrays import Tree
 from l2d_jax.core.cases import Cases
-from l2d_jax.core.context import Context
+from l2d_jax.core.reviews import Context
 from l2d_jax.core.surrogates import confidence_score
-from l2d_jax.deferral.method import Decision, Panel, Training
+from l2d_jax.deferral.method import Decision, Panel, Training, Traits
 
 
 @struct.dataclass
-class Confidence:
+class Confidence(Traits):
     """Scores a case by the panel's overall accuracy less the classifier's confidence. Nothing is trained."""
-
-    adapts: ClassVar[bool] = False
-    reads_answers: ClassVar[bool] = True
 
     def init(self, training: Training, key: Array, cases: Cases, panel: Panel) -> tuple[Tree, Tree]:
         right, seen = jnp.sum(panel.correct, where=panel.observed), panel.observed.sum()

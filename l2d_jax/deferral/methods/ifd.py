@@ -10,10 +10,10 @@ from jax import Array
 
 from l2d_jax.core.arrays import Tree, take
 from l2d_jax.core.cases import Cases
-from l2d_jax.core.context import Context
 from l2d_jax.core.ifd import Profile, ifd_loss, role_state
+from l2d_jax.core.reviews import Context
 from l2d_jax.core.surrogates import logit_gap_score
-from l2d_jax.deferral.method import Batch, Decision, Panel, Training, classify, init_classifier
+from l2d_jax.deferral.method import Batch, Decision, Panel, Training, Traits, classify, init_classifier
 from l2d_jax.deferral.methods.adapting import profile, sample_experts
 from l2d_jax.networks.heads import MLP
 from l2d_jax.settings import static, traced
@@ -25,7 +25,7 @@ SCALE = np.array([4.0, 4.0, 4.0, 24.0, 4.0, 24.0], np.float32)
 
 
 @struct.dataclass
-class IFD:
+class IFD(Traits):
     alpha: float = traced(1.0)  # standard deviations off the mean in the lower confidence bound
     width: int = static(32, 1)  # of the rejector's two hidden layers
     sampled_experts: int = static(8, 1)  # for each minibatch

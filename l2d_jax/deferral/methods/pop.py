@@ -10,8 +10,8 @@ from jax import Array
 
 from l2d_jax.core.arrays import Tree, take
 from l2d_jax.core.cases import Cases
-from l2d_jax.core.context import Context
-from l2d_jax.deferral.method import Batch, Decision, Panel, Training, classify, init_classifier
+from l2d_jax.core.reviews import Context
+from l2d_jax.deferral.method import Batch, Decision, Panel, Training, Traits, classify, init_classifier
 from l2d_jax.deferral.methods.adapting import sample_contexts
 from l2d_jax.deferral.methods.surrogates import OneVsAll, Softmax, Surrogate
 from l2d_jax.networks.context import ContextRejector
@@ -20,7 +20,7 @@ from l2d_jax.training.task import Outcome
 
 
 @struct.dataclass
-class PopQI:
+class PopQI(Traits):
     """Query-independent: an expert is one vector, the mean over their context."""
 
     surrogate: Literal["softmax", "one_vs_all"] = static("softmax")
@@ -28,7 +28,6 @@ class PopQI:
     sampled_experts: int = static(4, 1)  # for each minibatch
     summary: ClassVar[Literal["mean", "attention", "none"]] = "mean"
     adapts: ClassVar[bool] = True
-    reads_answers: ClassVar[bool] = True
 
     @property
     def _surrogate(self) -> Surrogate:

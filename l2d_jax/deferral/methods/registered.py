@@ -15,9 +15,9 @@ from jax import Array
 
 from l2d_jax.core.arrays import Tree, take
 from l2d_jax.core.cases import Cases
-from l2d_jax.core.context import Context
+from l2d_jax.core.reviews import Context
 from l2d_jax.core.surrogates import logit_gap_score
-from l2d_jax.deferral.method import Batch, Decision, Panel, Training
+from l2d_jax.deferral.method import Batch, Decision, Panel, Training, Traits
 from l2d_jax.deferral.methods.adapting import profile, sample_contexts
 from l2d_jax.deferral.methods.registry import METHODS
 from l2d_jax.deferral.methods.surrogates import Loss, Score, Surrogate
@@ -51,13 +51,11 @@ class _Parts(NamedTuple):
 
 
 @struct.dataclass
-class _FixedPanel:
+class _FixedPanel(Traits):
     """One pass of the network gives the whole panel's deferral logits. The user's code has cases first."""
 
     parts: ClassVar[_Parts]
     trains_classifier: ClassVar[bool]
-    adapts: ClassVar[bool] = False
-    reads_answers: ClassVar[bool] = True
 
     def init(self, training: Training, key: Array, cases: Cases, panel: Panel) -> tuple[Tree, Tree]:
         params, collections = self._init(key, _inputs(cases, len(panel.correct)))
@@ -138,7 +136,6 @@ class _Adaptive(_FixedPanel):
     """The user's functions see one expert at a time, so that nobody's score can depend on the others."""
 
     sampled_experts: int = static(8, 1)  # for each minibatch
-    reads_context_features: ClassVar[bool]
     adapts: ClassVar[bool] = True
 
     def init(self, training: Training, key: Array, cases: Cases, panel: Panel) -> tuple[Tree, Tree]:

@@ -13,8 +13,8 @@ from jax import Array
 from l2d_jax.core import surrogates
 from l2d_jax.core.arrays import Tree
 from l2d_jax.core.cases import Cases
-from l2d_jax.core.context import Context
-from l2d_jax.deferral.method import Batch, Decision, Panel, Training, classify, init_classifier
+from l2d_jax.core.reviews import Context
+from l2d_jax.deferral.method import Batch, Decision, Panel, Training, Traits, classify, init_classifier
 from l2d_jax.networks.heads import Head
 from l2d_jax.settings import traced
 from l2d_jax.training.task import Outcome
@@ -29,7 +29,7 @@ def _apply_head(params: Tree, hidden: int, cases: Cases) -> Array:
 
 
 @struct.dataclass
-class Surrogate:
+class Surrogate(Traits):
     """A subclass names a loss, and its fields are that loss's keyword arguments.
 
     Where a loss estimates probabilities, its score is P(the expert is right) - P(the model is right).
@@ -37,8 +37,6 @@ class Surrogate:
 
     per_case: ClassVar[Loss]
     trains_classifier: ClassVar[bool] = True
-    adapts: ClassVar[bool] = False
-    reads_answers: ClassVar[bool] = True
 
     @staticmethod
     def start(log_probs: Array) -> tuple[Array, Array | float]:

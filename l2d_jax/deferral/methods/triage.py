@@ -1,7 +1,5 @@
 """Differentiable triage (Okati et al. 2021)."""
 
-from typing import ClassVar
-
 import jax
 import jax.numpy as jnp
 from flax import struct
@@ -11,8 +9,8 @@ from l2d_jax.backend.kernels import sort_keys
 from l2d_jax.core import triage
 from l2d_jax.core.arrays import Tree
 from l2d_jax.core.cases import Cases
-from l2d_jax.core.context import Context
-from l2d_jax.deferral.method import Batch, Decision, Panel, Training, classify, init_classifier
+from l2d_jax.core.reviews import Context
+from l2d_jax.deferral.method import Batch, Decision, Panel, Training, Traits, classify, init_classifier
 from l2d_jax.errors import require
 from l2d_jax.networks.heads import Head
 from l2d_jax.settings import traced
@@ -25,15 +23,13 @@ def assign(saving: Array, budget: float) -> Array:
 
 
 @struct.dataclass
-class Triage:
+class Triage(Traits):
     """The classifier trains on the cases where it beats the expert, and a gate learns that assignment.
 
     The two share no weights, so the gate trains in the same pass, on the assignment as it settles.
     """
 
     budget: float = traced(1.0, 0.0, 1.0)  # the largest share of a batch that goes to the expert
-    adapts: ClassVar[bool] = False
-    reads_answers: ClassVar[bool] = True
 
     def init(self, training: Training, key: Array, cases: Cases, panel: Panel) -> tuple[Tree, Tree]:
         require(len(panel.correct) == 1, f"triage serves one expert, not a panel of {len(panel.correct)}.")

@@ -5,7 +5,6 @@ import functools
 from collections.abc import Sequence
 from typing import ClassVar
 
-import jax.numpy as jnp
 import numpy as np
 from flax import struct
 
@@ -22,7 +21,7 @@ from l2d_jax.training.trainer import Trainer
 
 
 def _predict(predictor: EmbeddingFixMatch, network: TrainedNetwork, cases: Cases) -> np.ndarray:
-    return predictor.p_correct(network.params, jnp.asarray(network.encoder.encode(cases.images)))
+    return predictor.p_correct(network.params, cases.replace(features=network.encoder.encode(cases.images)))
 
 
 @struct.dataclass

@@ -56,8 +56,8 @@ class EmbeddingNN:
         return jnp.pad(difference, ((1, 0), (0, 0))) + bias
 
     @classmethod
-    def p_correct(cls, params: Tree, features: jax.Array) -> np.ndarray:
-        return np.asarray(_p_correct(cls, {"head": params["head"]}, features))
+    def p_correct(cls, params: Tree, cases: Cases) -> np.ndarray:
+        return np.asarray(_p_correct(cls, {"head": params["head"]}, cases.features))
 
     def init(self, step: Step) -> tuple[Tree, Tree]:
         features, _ = step.batch.labelled(step.inputs)
@@ -77,7 +77,7 @@ class EmbeddingNN:
                 else ViewBatches.of(pool, views, *sizes)
             )
             return [
-                functools.partial(_predict, params)
+                functools.partial(EmbeddingNN.p_correct, params)
                 for params, _ in trainer.train(stage, as_runs(group), source)
             ]
 
@@ -232,10 +232,6 @@ def _memory_votes(
 
 def _enqueue(queue: jax.Array, entry: jax.Array, step: Step) -> jax.Array:
     return jax.lax.dynamic_update_index_in_dim(queue, entry, step.number % len(queue), axis=0)
-
-
-def _predict(params: Tree, cases: Cases) -> np.ndarray:
-    return EmbeddingNN.p_correct(params, cases.features)
 
 
 @functools.partial(jax.jit, static_argnums=0)

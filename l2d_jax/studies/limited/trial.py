@@ -18,7 +18,7 @@ from l2d_jax.deferral.validation import route_held_out
 from l2d_jax.expertise.predictor import Expertise, Pool, as_probabilities
 from l2d_jax.expertise.selection import asked_cases, suggest_cases
 from l2d_jax.randomness import generator
-from l2d_jax.report.gaps import AGE_BINS, largest_gap, mean_gap
+from l2d_jax.report.intervals import AGE_BINS, largest_gap, mean_gap
 from l2d_jax.routing.calibration import equal_bins
 from l2d_jax.routing.threshold import Routing
 from l2d_jax.studies.embedded import CaseSource, Embedded

@@ -8,9 +8,8 @@ import numpy as np
 
 from l2d_jax.core.artificial import label_or_other_class
 from l2d_jax.core.cases import Cases
-from l2d_jax.core.context import Context
 from l2d_jax.core.problem import GivenContext, HeldOut, KnownCases, KnownExperts, Outcomes
-from l2d_jax.core.reviews import Assessments, Reviews
+from l2d_jax.core.reviews import Assessments, Context, Reviews
 from l2d_jax.datasets.dataset import Cohort
 from l2d_jax.deferral.methods.adapting import profile
 from l2d_jax.errors import require

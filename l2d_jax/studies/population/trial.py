@@ -89,11 +89,14 @@ class PopulationTrial:
     def problem(self, planned: PlannedProblem, expertises: Sequence[Expertise]) -> Problem:
         answers = self._trained_with(planned.row)
         experts = (answers.filled(expertises) if expertises else answers).experts
-        if shift := planned.row["shift"]:  # it trains with the very experts whom it serves
-            return Problem(self._embedded.known, experts, functools.partial(self._scores, [shift], 0))
-        return Problem(
-            self._in_scope, experts, functools.partial(self._scores, SHIFTS, int(answers.real.sum()))
-        )
+        if planned.row["shift"]:  # it trains with the very experts whom it serves
+            return Problem(self._embedded.known, experts, functools.partial(self._score, 0))
+
+        def score(row: Row, best: Candidate, routing: Routing) -> Iterator[Scored]:
+            for shift in SHIFTS:
+                yield from self._score(int(answers.real.sum()), row | {"shift": shift}, best, routing)
+
+        return Problem(self._in_scope, experts, score)
 
     def _trained_with(self, row: Row) -> KnownAnswers:
         kind = expert_label(row["experts"], row)
@@ -105,12 +108,6 @@ class PopulationTrial:
         return KnownAnswers.of(
             self._study, cohort, self._embedded.known, per_class, share, self._embedded.seed
         )
-
-    def _scores(
-        self, shifts: Sequence[str], trained_on: int, row: Row, best: Candidate, routing: Routing
-    ) -> Iterator[Scored]:
-        for shift in shifts:
-            yield from self._score(trained_on, row | {"shift": shift}, best, routing)
 
     def _score(self, trained_on: int, row: Row, best: Candidate, routing: Routing) -> Iterator[Scored]:
         """The scores are the other columns of results.csv."""
