@@ -39,10 +39,10 @@ _RENAMES = (
 _UNUSED = r"^(module\.)?(fc|classifier)\.|mask_token|num_batches_tracked"
 
 
-def load_network(name: str) -> tuple[nn.Module, dict[str, Any]]:
+def load_network(name: str, seed: int = 0) -> tuple[nn.Module, dict[str, Any]]:
     """A pretrained network, or for `wrn-DEPTH-WIDENING` a WideResNet with random weights."""
     network = wide_resnet_named(name)
-    return (network, jax.device_get(_initialised(network, 0))) if network else load_pretrained(name)
+    return (network, jax.device_get(_initialised(network, seed))) if network else load_pretrained(name)
 
 
 def wide_resnet_named(name: str) -> WideResNet | None:
