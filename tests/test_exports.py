@@ -40,5 +40,5 @@ def test_the_package_loads_no_dependency_until_a_name_is_used():
 
 
 def test_the_core_and_the_losses_need_only_jax():
-    code = "from l2d_jax.core import *; import l2d_jax.core.context, l2d_jax.losses"
+    code = "from l2d_jax.core import *; import l2d_jax.core.reviews, l2d_jax.losses"
     assert packages_loaded_by(code, baseline="import jax") == {"l2d_jax"}

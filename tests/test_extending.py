@@ -10,10 +10,11 @@ import pandas as pd
 import pytest
 
 import l2d_jax
+from l2d_jax.cli.main import main
 from l2d_jax.deferral.methods.registry import METHODS
 from tests.samples import ROOT, slow_but, write_medmnist
 from tests.team.world import PAST, TODAY, make_world
-from tests.test_docs import block, run_commands
+from tests.test_docs_commands import code_on, commands_in
 
 
 class Changed(nn.Module):
@@ -21,16 +22,21 @@ class Changed(nn.Module):
         return log_probs
 
 
+def block_with(code):
+    return next(text for _, text in code_on("extending.md") if code in text)
+
+
 @pytest.fixture
 def registered():
     runpy.run_path(str(ROOT / "examples/extend.py"))
-    exec(block("extending.md", "python", -1), {"__name__": __name__})
+    exec(block_with("small_ifd"), {"__name__": __name__})
 
 
 def test_the_example_sweeps_a_method_a_predictor_and_an_expert(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     shutil.copytree(ROOT / "examples", "examples")
-    run_commands(block("extending.md", "sh"))
+    [(_, *arguments)] = commands_in(block_with("--config=examples/extend.py"))
+    main(arguments)
     rows = pd.read_csv("runs/extend/results.csv")
     swept = alpha, count, elsewhere = (
         "method.gate.alpha",

@@ -1,3 +1,4 @@
+import dataclasses
 import functools
 from typing import Literal
 
@@ -8,7 +9,7 @@ import l2d_jax
 from l2d_jax import L2DError
 from l2d_jax.datasets.registry import EXPERTS
 from l2d_jax.registration import UserFunction
-from l2d_jax.settings import annotations, flatten
+from l2d_jax.settings import flatten
 
 
 @pytest.mark.parametrize(
@@ -48,7 +49,13 @@ def test_plain_defaults_become_settings_of_their_type():
 
     l2d_jax.register_expert("mine", functools.partial(simulate, on=False))
     assert flatten(EXPERTS["mine"]) == {"count": 2, "rate": 1.0, "on": False, "kind": "a", "level": 0.5}
-    assert list(annotations(EXPERTS["mine"]).values()) == [int, float, bool, Literal["a", "b"], float]
+    assert [field.type for field in dataclasses.fields(EXPERTS["mine"])] == [
+        int,
+        float,
+        bool,
+        Literal["a", "b"],
+        float,
+    ]
 
     l2d_jax.register_expert("mine", lambda labels, other=1: labels)
     assert flatten(EXPERTS["mine"]) == {"other": 1}

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 
 import numpy as np
-import pandas as pd
 from numpy.typing import ArrayLike
 
 from l2d_jax.randomness import generator
@@ -86,4 +85,6 @@ def pair_lots(ids: np.ndarray, names: np.ndarray, case: np.ndarray, expert: np.n
 
 
 def _hash(values: np.ndarray) -> np.ndarray:
+    import pandas as pd  # here, so that the methods and the benchmarks run without it
+
     return pd.util.hash_array(values, categorize=False)

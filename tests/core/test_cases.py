@@ -11,7 +11,7 @@ from l2d_jax.core.reviews import Assessments, Context, Reviews
     ("kind", "leaves"),
     [
         (Cases, "features log_probs labels covariates images"),
-        (Context, "cases answers observed rows prior_accuracy prior_weight"),
+        (Context, "cases answers observed rows assessments"),
         (Reviews, "case expert answer"),
         (Assessments, "accuracy weight"),
     ],

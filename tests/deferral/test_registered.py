@@ -8,7 +8,7 @@ from l2d_jax import L2DError, core, register_method
 from l2d_jax.core.arrays import take
 from l2d_jax.core.reviews import Context
 from l2d_jax.deferral.fitting import MethodJob, fit_methods
-from l2d_jax.deferral.method import Batch, Panel, Training, reads_priors
+from l2d_jax.deferral.method import Batch, Panel, Training
 from l2d_jax.deferral.methods.registry import METHODS
 from l2d_jax.settings import flatten
 from l2d_jax.training.optimizer import Optimizer
@@ -66,9 +66,9 @@ def test_a_linear_network_with_the_cores_loss_is_the_built_in_method():
 
 def test_priors_are_offered_to_the_methods_that_read_a_profile():
     register_method("mine", module_of(lambda self, profile: None), lambda correct, observed: None)
-    assert {name for name, method in METHODS.items() if reads_priors(method)} == {"bayes", "ifd", "mine"}
+    assert {name for name, method in METHODS.items() if method.reads_priors} == {"bayes", "ifd", "mine"}
     register_method("mine", module_of(lambda self, context_answers: None), lambda labels: None)
-    assert not reads_priors(METHODS["mine"])
+    assert not METHODS["mine"].reads_priors
 
 
 def test_fields_are_settings_and_dropout_and_batch_statistics_act_only_in_training():

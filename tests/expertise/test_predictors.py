@@ -68,7 +68,8 @@ def test_the_svm_takes_answers_that_are_all_alike(answer):
 
 def test_class_rates_by_hand_use_the_label_only_where_it_is_known():
     answered = Cases(np.zeros((4, 1)), np.zeros((4, 3)), np.array([0, 0, 1, 1]))
-    expertise = PREDICTORS["class_rate"].fit_one(answered, np.array([True, True, True, False]))
+    job = PredictorJob("a", 0, None, np.arange(4), np.array([True, True, True, False]))
+    expertise = PREDICTORS["class_rate"].fit_one(job, Pool(answered))
     new = Cases(np.zeros((3, 1)), np.log([[0.5, 0.25, 0.25]] * 3), np.arange(3))
     np.testing.assert_allclose(expertise(new), [3.5 / 4, 2.5 / 4, 0.75])
     np.testing.assert_allclose(expertise(new.unlabelled()), 0.78125)
