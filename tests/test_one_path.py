@@ -76,7 +76,7 @@ def test_a_study_and_the_three_steps_give_the_same_margins(tmp_path):
     )
 
     routes, stored = router(CASES.features[~known]), saved.predictions
-    np.testing.assert_allclose(routes.margin + router.threshold, stored["score"], atol=1e-4)
+    np.testing.assert_allclose(routes.scores[:, 0], stored["score"], atol=1e-4)
     assert list(CLASSES[routes.prediction]) == list(stored["prediction"])
     assert list(routes.expert == 0) == list(stored["deferred"]) and 0.1 < stored["deferred"].mean() < 0.9
 

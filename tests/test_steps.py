@@ -63,7 +63,7 @@ def test_each_case_goes_to_the_expert_with_the_best_margin_within_the_budget(emb
     routes = router(NEW.features)
     assert sorted(routes.expert) == [-1] * 270 + [1] * 30
     assert routes.margin[routes.expert == 1].min() >= max(routes.margin[routes.expert < 0].max(), 0)
-    np.testing.assert_array_equal(routes.margin, routes.margins.max(axis=1))
+    np.testing.assert_array_equal(routes.margin, routes.scores.max(axis=1) - router.threshold)
     swapped = router.for_experts(X[:90], Y[:90], perfect[:90, ::-1])(NEW.features)
     assert set(swapped.expert) == {-1, 0}
 
@@ -106,6 +106,7 @@ def test_images_go_through_an_encoder_and_its_views():
         ("expertise", {"answers": PANEL * [1, 0, 1] - [0, 1, 0]}, "only -1 for the expert '1'"),
         ("deferral", {"answers": np.where(np.arange(600), -1, 0)}, "both training and validation"),
         ("deferral", {"method": "softmax", "settings": {"method.ifd.alpha": 1}}, "no setting method.ifd"),
+        ("deferral", {"method": "softmax", "answers": PANEL * [1, 0, 1] - [0, 1, 0]}, "for the expert '1'"),
         ("deferral", {"settings": {"routing.budget": 2}}, "between 0.0 and 1.0"),
     ],
 )

@@ -37,7 +37,7 @@ class PoolGeometry:
             if original is cases:
                 return smoothed
         smoothed = self._with_columns(self._smooth_features(cases))
-        self._cache.append((cases, smoothed))
+        self._cache[1:] = [*self._cache[1:][-2:], (cases, smoothed)]  # the pool, and the latest three
         return smoothed
 
     def _smooth_features(self, cases: Cases) -> Cases:

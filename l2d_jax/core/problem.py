@@ -29,6 +29,12 @@ class KnownCases(Replaceable):
     def is_training(self) -> np.ndarray:
         return ~self.is_validation if self.is_in_scope is None else ~self.is_validation & self.is_in_scope
 
+    def split(self, reviews: Reviews) -> tuple["Outcomes", "HeldOut"]:
+        """What these answers give to train on, and to tune on."""
+        training, validation = reviews.at(self.is_training[reviews.case]), self.cases.at(self.is_validation)
+        held_out = Outcomes.of_reviews(reviews.of_cases(self.is_validation), validation.labels)
+        return Outcomes.of_reviews(training, self.cases.labels), HeldOut(validation, held_out)
+
 
 class Outcomes(NamedTuple):
     """Pairs of a case and an expert, sorted by case.

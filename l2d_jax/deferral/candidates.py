@@ -8,7 +8,7 @@ from typing import cast
 import numpy as np
 
 from l2d_jax.core.arrays import Replaceable, in_groups
-from l2d_jax.core.problem import HeldOut, KnownCases, KnownExperts, Outcomes
+from l2d_jax.core.problem import HeldOut, KnownCases, KnownExperts
 from l2d_jax.deferral.contexts import Contexts, with_covariates_as_features
 from l2d_jax.deferral.fitting import MethodJob, fit_methods
 from l2d_jax.deferral.method import AnyMethod, Method, SparseMethod, Training
@@ -44,11 +44,7 @@ class DeferralJob(Replaceable):
 
     @functools.cached_property
     def held_out(self) -> HeldOut:
-        if self.experts.validation:
-            return self.experts.validation
-        cases = self.known.cases.at(self.known.is_validation)
-        reviews = self.experts.reviews.of_cases(self.known.is_validation)
-        return HeldOut(cases, Outcomes.of_reviews(reviews, cases.labels))
+        return self.experts.validation or self.known.split(self.experts.reviews)[1]
 
 
 @dataclasses.dataclass(frozen=True)

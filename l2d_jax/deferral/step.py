@@ -21,6 +21,7 @@ from l2d_jax.embedding.encoded import Encoded
 from l2d_jax.embedding.step import Embedding
 from l2d_jax.errors import look_up, require
 from l2d_jax.io.arrays import read_validation
+from l2d_jax.notices import some
 from l2d_jax.routing.assignment import best_pairs
 from l2d_jax.routing.threshold import Routing, defer
 from l2d_jax.settings import check_limits, configured, require_seed, variants
@@ -64,14 +65,14 @@ class Routes(NamedTuple):
     Attributes:
       prediction: [case], the model's class.
       expert: [case], the column of the expert who gets the case, or -1 where the model decides.
-      margin: [case], the best expert's score less the router's threshold. From 0 on, the case is deferred.
-      margins: [case, expert], the same for every expert.
+      margin: [case], the best score less the threshold. From 0 on, the case is deferred if the budget allows.
+      scores: [case, expert], the method's: the higher, the more is gained by deferring.
     """
 
     prediction: np.ndarray
     expert: np.ndarray
     margin: np.ndarray
-    margins: np.ndarray
+    scores: np.ndarray
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -97,9 +98,11 @@ class TrainedDeferral:
         cases = self._cases(self.embedding.encode(inputs))
         case, expert = np.divmod(np.arange(len(cases.log_probs) * self.experts), self.experts)
         prediction, scores = self.router.margins(cases, case, expert)
-        best, margins = best_pairs(case, scores), scores - self.threshold
+        best = best_pairs(case, scores)
         chosen = np.where(defer(scores[best], self.threshold, self.routing.budget), expert[best], -1)
-        return Routes(prediction[best], chosen, margins[best], margins.reshape(-1, self.experts))
+        return Routes(
+            prediction[best], chosen, scores[best] - self.threshold, scores.reshape(-1, self.experts)
+        )
 
     def for_experts(self, inputs: Any, labels: Any, answers: Any) -> Self:
         """The router for other experts, of whom only these `answers` are known. Nothing is trained."""
@@ -163,6 +166,11 @@ def train_deferral(
     require(
         0 < is_validation[reviews.case].mean() < 1,
         "answers is needed for both training and validation cases. Give more, or fill in artificial ones.",
+    )
+    silent = np.setdiff1d(range(experts), reviews.expert[~is_validation[reviews.case]])
+    require(
+        chosen.method[method].adapts or not len(silent),
+        f"answers has none to a training case for the expert {some(silent)}. Leave that column out.",
     )
     outputs, on_images = embedding.outputs(encoded), bool(chosen.deferral.backbone.name)
     require(encoded.encoder or not on_images, "deferral.backbone needs images as inputs.")

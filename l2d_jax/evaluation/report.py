@@ -63,14 +63,14 @@ def _summary(evaluation: _Evaluation) -> Summary:
     if not evaluation["queue"]["has_costs"]:
         del shown["cost"]
     rows = [
-        [name, *(f"{100 * advice[when][key]:.1f}" for when in ("before", "after"))]
-        for key, name in shown.items()
+        [name, *(_percent(advice[when][key]) for when in ("before", "after"))] for key, name in shown.items()
     ]
-    note = "Before is your classifier alone." if advice["start"] != "model" else "Before is the model alone."
+    note = "Before is the model alone."
     if advice["start"] != "model":
         alone = evaluation["queue"]["policies"]["model"]
         errors, cost = (100 * alone[key]["value"] for key in ("error", "cost"))
-        note += f" The model is that classifier, recalibrated. With no reviews it makes {errors:.1f} errors"
+        note = "Before is your classifier alone. The model is that classifier, recalibrated."
+        note += f" With no reviews it makes {errors:.1f} errors"
         note += f", which cost {cost:.1f}." if "cost" in shown else "."
     title = "In every 100 cases" + (", by the model's own estimate" if evaluation["estimated"] else "")
     return Summary(
@@ -109,7 +109,7 @@ def _policy_table(evaluation: _Evaluation) -> Table:
     rows = [
         [
             entry.words,
-            f"{100 * policy['reviews']:.1f}",
+            _percent(policy["reviews"]),
             *(interval(policy[key]) for key in shown),
             interval(queue["saving_over"]["route"].get(name), "+"),
         ]
@@ -129,14 +129,7 @@ def _class_table(queue: dict[str, Any]) -> Table:
     shown = {name: queue["policies"][name]["classes"] for name in ("model", *queue["saving_over"])}
     columns = [(name, score) for name in shown for score in ("precision", "recall")]
     rows = [
-        [
-            label,
-            *(
-                "" if (value := shown[name][label][score]) is None else f"{100 * value:.1f}"
-                for name, score in columns
-            ),
-        ]
-        for label in shown["model"]
+        [label, *(_percent(shown[name][label][score]) for name, score in columns)] for label in shown["model"]
     ]
     header = ["class", *(f"{name} {score}" for name, score in columns)]
     note = (
@@ -154,14 +147,8 @@ def _curve_table(command: str, points: list[dict[str, Any]], queue: dict[str, An
     for point in points[::-1]:
         if last and point["reviews"] <= last["reviews"]:
             continue
-        saved = (
-            f"{100 * (last['cost'] - point['cost']) / (point['reviews'] - last['reviews']):.1f}"
-            if last
-            else ""
-        )
-        rows.append(
-            [as_flags(point["setting"]), *(f"{100 * point[key]:.1f}" for key in ("reviews", "cost")), saved]
-        )
+        saved = (last["cost"] - point["cost"]) / (point["reviews"] - last["reviews"]) if last else None
+        rows.append([as_flags(point["setting"]), *map(_percent, (point["reviews"], point["cost"], saved))])
         last = point
     measure = "cost of errors" if queue["has_costs"] else "errors"
     header = ["setting", "reviews in 100 cases", measure, "saved by 100 more reviews"]
@@ -170,7 +157,7 @@ def _curve_table(command: str, points: list[dict[str, Any]], queue: dict[str, An
 
 
 def _calibration_table(evaluation: _Evaluation) -> Table:
-    rows = [[name, f"{100 * bins['error']:.1f}"] for name, bins in evaluation["calibration"].items()]
+    rows = [[name, _percent(bins["error"])] for name, bins in evaluation["calibration"].items()]
     return Table("Calibration", "", ["predicted accuracy of", "mean gap to the actual"], rows, 1)
 
 
@@ -181,7 +168,7 @@ def _slice_table(column: str, sliced: dict[str, Any]) -> Table:
         for level in sliced["values"]
     ]
     for label, key in {"largest gap": "gap", "mean gap to the whole": "mean_gap"}.items():
-        rows.append([label, "", *(f"{100 * gap:.1f}" for gap in sliced[key].values())])
+        rows.append([label, "", *(_percent(gap) for gap in sliced[key].values())])
     words = {reviewed_key(name): entry.words for name, entry in POLICIES.items()}
     header = [column, "cases", *(words[key] for key in deciders)]
     return Table(f"Accuracy by {column}", "", header, rows, 1)
@@ -203,3 +190,7 @@ def _reviewer_table(reviewers: list[dict[str, Any]], most: int | None) -> Table:
     title = "Reviewers" if shown == everyone else f"The busiest {shown} of {everyone:,} reviewers"
     header = ["reviewer", "answers in the fit", "answers here", "accuracy", "cases sent", "accuracy on those"]
     return Table(title, "", header, rows, 1)
+
+
+def _percent(share: float | None) -> str:
+    return "" if share is None else f"{100 * share:.1f}"

@@ -15,7 +15,14 @@ from l2d_jax.embedding.encoded import Encoded
 from l2d_jax.embedding.step import Embedding
 from l2d_jax.embedding.views import ViewSettings
 from l2d_jax.errors import look_up, require
-from l2d_jax.expertise.predictor import Expertise, JointPredictor, Pool, Predictor, PredictorJob
+from l2d_jax.expertise.predictor import (
+    Expertise,
+    JointPredictor,
+    Pool,
+    Predictor,
+    PredictorJob,
+    as_probabilities,
+)
 from l2d_jax.expertise.predictors.registry import PREDICTORS
 from l2d_jax.expertise.selection import asked_cases
 from l2d_jax.io.arrays import UNKNOWN, read_labels
@@ -64,7 +71,7 @@ class TrainedExpertise:
 
     embedding: Embedding
     predictor: Predictor
-    experts: Sequence[Expertise]
+    experts: dict[int, Expertise]  # by their numbers, from which their artificial answers are drawn
     seed: int
     is_panel: bool = True
 
@@ -77,7 +84,7 @@ class TrainedExpertise:
         if labels is not None:
             labels = read_labels(labels, encoded.inputs, self.embedding.known.classes)
         cases = self.embedding.cases(encoded, labels)
-        return self._shaped([expertise(cases) for expertise in self.experts])
+        return self._shaped([as_probabilities(each, each(cases)) for each in self.experts.values()])
 
     def artificial_answers(self, inputs: Any, labels: Any, answers: Any) -> np.ndarray:
         """The `answers`, with an artificial one in place of each -1 (Equation 4)."""
@@ -122,7 +129,7 @@ def fit_experts(
     pool = pool_of(embedding.cases(encoded, labels), encoded, embedding, predictor.views, settings.views)
     if isinstance(predictor, JointPredictor):
         everyone = predictor.fit_jointly(pool, reviews, int(reviews.expert.max()) + 1)
-        return TrainedExpertise(embedding, predictor, [everyone[expert] for expert in chosen], seed)
+        return TrainedExpertise(embedding, predictor, {expert: everyone[expert] for expert in chosen}, seed)
     jobs = []
     for expert in chosen:
         own, answers = reviews.at(reviews.expert == expert), np.full(len(labels), UNKNOWN)
@@ -130,9 +137,8 @@ def fit_experts(
         rows = asked_cases(seed, labels, answers != UNKNOWN)
         job = PredictorJob(f"expert={expert}", seed, predictor, rows, answers[rows] == labels[rows])
         jobs.append(ExpertiseJob(name, pool, job))
-    return TrainedExpertise(
-        embedding, predictor, train_expertises(jobs, with_progress(settings.engine)), seed
-    )
+    expertises = train_expertises(jobs, with_progress(settings.engine))
+    return TrainedExpertise(embedding, predictor, dict(zip(chosen, expertises, strict=True)), seed)
 
 
 def train_expertise(

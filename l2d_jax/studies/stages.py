@@ -30,16 +30,7 @@ def carry_out(
 ) -> Iterator[tuple[PlannedRun, list[Scored]]]:
     """Each run with its rows, as soon as its method is trained."""
     for together in _fitting_in_memory(runs, source.dataset):
-        problems = _problems(together, source, trial_for, trainer)
-        for planned in _by_kind(candidate for run in together for candidate in run.candidates):
-            jobs = [_deferral_job(each, problems[each.problem]) for each in planned]
-            candidates = dict(zip(planned, train_routers(jobs, trainer), strict=True))
-            for run in together:
-                if run.candidates[0] in candidates:
-                    yield (
-                        run,
-                        list(_rows(run, {each: candidates.pop(each) for each in run.candidates}, problems)),
-                    )
+        yield from _methods(together, _problems(together, source, trial_for, trainer), trainer)
 
 
 def _fitting_in_memory(runs: Sequence[PlannedRun], data: Dataset) -> Iterator[list[PlannedRun]]:
@@ -47,7 +38,7 @@ def _fitting_in_memory(runs: Sequence[PlannedRun], data: Dataset) -> Iterator[li
     embeddings = embeddings_of(runs)
     seeds = list(dict.fromkeys(embedding.seed for embedding in embeddings))
     needed = sum(costs.embedded_bytes(embedding.study, data) for embedding in embeddings)
-    count = max(1, int(len(seeds) * platform.device_bytes() / max(needed, 1)))
+    count = max(1, int(len(seeds) * platform.room_for_runs(0) / max(needed, 1)))
     for first in range(0, len(seeds), count):
         yield [run for run in runs if run.seed in seeds[first : first + count]]
 
@@ -72,6 +63,16 @@ def _problems(
         problem: trials[problem.embedding].problem(problem, [expertises[fit] for fit in problem.predictors])
         for problem in planned
     }
+
+
+def _methods(
+    runs: Sequence[PlannedRun], problems: dict[PlannedProblem, Problem], trainer: Trainer
+) -> Iterator[tuple[PlannedRun, list[Scored]]]:
+    for planned in _by_kind(candidate for run in runs for candidate in run.candidates):
+        jobs = [_deferral_job(each, problems[each.problem]) for each in planned]
+        candidates = dict(zip(planned, train_routers(jobs, trainer), strict=True))
+        for run in (run for run in runs if run.candidates[0] in candidates):
+            yield run, list(_rows(run, {each: candidates.pop(each) for each in run.candidates}, problems))
 
 
 def _by_kind(trainings: Iterable[T]) -> Iterable[list[T]]:

@@ -25,7 +25,7 @@ from l2d_jax.io.limits import within_limit
 from l2d_jax.io.log import Log
 from l2d_jax.io.sheets import Source
 from l2d_jax.io.staffing import Directory, read_priors
-from l2d_jax.notices import counted
+from l2d_jax.notices import counted, warn
 from l2d_jax.settings import require_seed
 from l2d_jax.team import diagnostics
 from l2d_jax.team.baselines import confidence_cuts
@@ -99,8 +99,12 @@ def fit(
         history = history.replace(reviews=log.reviews.replace(weight=drift.weight), p_label=p_label)
 
     known = KnownCases(classified, _is_validation(log), log.cases.groups())
-    learnt_from = history.reviews.replace(time=None).plus(log.artificial)
-    experts = KnownExperts(len(directory.names), learnt_from, assessments)
+    experts = KnownExperts(len(directory.names), history.reviews.replace(time=None), assessments)
+    if artificial and not METHODS[method].reads_answers:
+        warn(f"{method} reads a reviewer's skill from real answers alone, so --artificial changes nothing.")
+    elif artificial:  # as in the studies, they are trained and tuned on, and are no part of any context
+        training, validation = known.split(experts.reviews.plus(log.artificial))
+        experts = experts.replace(training=training, validation=validation)
     settings = DeferralSettings({method: METHODS[method]}, Training(Optimizer(STEPS)), FOR_A_LOG)
     tuned = {"deferral.optimizer.learning_rate": LEARNING_RATES}
     router = best_candidate(settings, tuned, known, experts, seed, learns_answers=True).router

@@ -17,6 +17,7 @@ from l2d_jax.io.layout import Layout, as_names
 from l2d_jax.io.limits import within_limit
 from l2d_jax.io.log import Log
 from l2d_jax.io.names import match
+from l2d_jax.io.times import is_date
 from l2d_jax.notices import some, warn
 from l2d_jax.settings import flatten, override
 from l2d_jax.team.fitting import in_first_fold
@@ -90,9 +91,9 @@ def impute(
     )
     embedded = embedding.cases(embedding.encode(inputs), log.labels)
     parts = [_real(full_log.reviews.at(np.isin(full_log.reviews.expert, found)), full_log)]
-    for place, expert in enumerate(chosen):
+    for expert in chosen:
         real = log.reviews.at(log.reviews.expert == expert)
-        answers, p_correct = expertise.drawn(embedded, place)
+        answers, p_correct = expertise.drawn(embedded, expert)
         columns = {
             "case": log.ids.array,
             "expert": log.experts[expert],
@@ -104,12 +105,13 @@ def impute(
 
 
 def _real(reviews: Reviews, log: Log) -> pd.DataFrame:
-    return pd.DataFrame(
-        {
-            "case": log.ids.array[reviews.case],
-            "expert": np.array(log.experts, object)[reviews.expert],
-            "answer": np.array(log.classes, object)[reviews.answer],
-            "artificial": False,
-            "p_correct": np.where(log.labels[reviews.case] < 0, np.nan, reviews.correct(log.labels)),
-        }
-    )
+    columns = {
+        "case": log.ids.array[reviews.case],
+        "expert": np.array(log.experts, object)[reviews.expert],
+        "answer": np.array(log.classes, object)[reviews.answer],
+        "artificial": False,
+        "p_correct": np.where(log.labels[reviews.case] < 0, np.nan, reviews.correct(log.labels)),
+    }
+    if (time := reviews.time) is not None:  # so that a fit to this table still sees drift, and splits alike
+        columns["time"] = pd.to_datetime(time, unit="s").astype("str") if is_date(np.nanmax(time)) else time
+    return pd.DataFrame(columns)

@@ -7,7 +7,7 @@ from scipy import stats
 
 from l2d_jax import core
 from l2d_jax.core.cases import Cases
-from l2d_jax.core.reviews import Context
+from l2d_jax.core.reviews import Assessments, Context
 from l2d_jax.deferral.methods import adapting
 
 LABELS, ANSWERS = np.array([0, 0, 0, 1, 2]), np.array([0, 0, 1, 0, 2])
@@ -41,7 +41,7 @@ def test_a_self_assessment_by_hand_gives_the_profile_that_the_method_uses():
     prior = core.self_assessed_prior(accuracy, weight)
     np.testing.assert_allclose(prior, [[9, 1, 3], [3, 1, 3]], rtol=1e-6)
     context = Context(
-        Cases(None, np.zeros((5, 3)), LABELS), ANSWERS, np.ones(5, bool), None, accuracy, weight
+        Cases(None, np.zeros((5, 3)), LABELS), ANSWERS, np.ones(5, bool), None, Assessments(accuracy, weight)
     )
     np.testing.assert_allclose(
         core.profile(LABELS, ANSWERS, 3, prior=prior), adapting.profile(context).moments, rtol=1e-6

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 
 import l2d_jax
@@ -58,3 +59,29 @@ def test_fit_learns_from_artificial_answers_only_if_asked_and_never_remembers_th
     assert deferred[False] == 0 and deferred[True] > 0.4
     with pytest.raises(l2d_jax.L2DError, match="table that impute wrote"):
         l2d_jax.fit(world.cases, world.reviews, features=world.features, artificial=True)
+    of_bayes = (
+        l2d_jax.fit(world.cases, answers, features=world.features, artificial=asked)
+        for asked in (False, True)
+    )
+    without, asked = (l2d_jax.decide(model, features=world.features) for model in of_bayes)
+    assert asked.equals(without)
+
+
+def test_a_reviewers_draws_are_their_own_and_real_answers_keep_their_times(tmp_path):
+    reviews = WORLD.reviews.assign(
+        time=pd.date_range("2026-01-01 09:30", periods=len(WORLD.reviews)).astype("str")
+    )
+    both, alone = (
+        l2d_jax.impute(
+            WORLD.cases, reviews, features=WORLD.features, predictor="constant_rate", experts=experts
+        )
+        for experts in ((), "b")
+    )
+    assert both.query("expert == 'b'").reset_index(drop=True).equals(alone)
+    assert len(both.merge(reviews)) == len(reviews) and both[both["artificial"]]["time"].isna().all()
+    l2d_jax.write_table(both, tmp_path / "filled.csv")
+    layout = l2d_jax.Layout(split_time="2026-05-01")
+    before, after = (
+        l2d_jax.check(WORLD.cases, log, layout=layout) for log in (reviews, tmp_path / "filled.csv")
+    )
+    assert after["splits"] == before["splits"] and after["splits"]["test"]

@@ -15,7 +15,7 @@ import safetensors.numpy
 from l2d_jax.datasets.dataset import Dataset
 from l2d_jax.errors import L2DError, require
 from l2d_jax.files import atomically, digest, write_text
-from l2d_jax.studies.plan import PlannedRun
+from l2d_jax.studies.plan import PlannedRun, problems_of
 from l2d_jax.studies.study import Row, Study
 from l2d_jax.studies.trial import Scored
 from l2d_jax.studies.workdir.migrate import migrated_record
@@ -44,11 +44,12 @@ def record_name(run: PlannedRun) -> str:
 def key_columns(study: Study, plan: Sequence[PlannedRun]) -> Columns:
     """All files of predictions have the same ones, so that they can be read as one table."""
     values = collections.defaultdict(set)
-    for row in (*(run.row for run in plan), *(each.row for run in plan for each in run.candidates)):
-        for column, value in row.items():
-            values[column].add(value)
+    for column, value in (item for run in plan for item in run.row.items()):
+        values[column].add(value)
     for column, options in (study.scope() | dict(study.sweep)).items():
         values[column].update(options)
+    for column, value in (item for problem in problems_of(plan) for item in problem.unnamed.items()):
+        values[column].add(value)
     types = {column: pa.array(list(options)).type for column, options in values.items()}
     return {column: str(pa.string() if kind == pa.null() else kind) for column, kind in types.items()}
 
