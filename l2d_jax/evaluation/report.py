@@ -143,7 +143,8 @@ def _class_table(queue: dict[str, Any]) -> Table:
 
 def _curve_table(command: str, points: list[dict[str, Any]], queue: dict[str, Any]) -> Table:
     """From the fewest reviews to the most, without the fees that add none."""
-    rows, last = [], None
+    rows: list[list[str]] = []
+    last: dict[str, Any] = {}
     for point in points[::-1]:
         if last and point["reviews"] <= last["reviews"]:
             continue
