@@ -1,16 +1,21 @@
 """Users' paths, atomic writes, content digests and the cache folder."""
 
 import contextlib
+import functools
 import hashlib
+import operator
 import os
 import re
+import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from l2d_jax.errors import require
+
+_ACCESS_LIST = "system.posix_acl_access"
 
 
 def local_path(path: str | os.PathLike[str]) -> Path:
@@ -30,14 +35,57 @@ def format_of(path: Path) -> str:
 
 @contextlib.contextmanager
 def atomically(path: Path) -> Iterator[Path]:
-    """Yields a scratch path that replaces `path` only if the block succeeds."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = path.with_name(f".{uuid.uuid4().hex}.{path.name}")
+    """Yields an empty scratch file that replaces `path` only if the block succeeds.
+
+    A file that is there keeps its owner and permissions. A symbolic link stays, and its target is replaced.
+    """
+    target = Path(os.path.realpath(path))
+    require(target.is_file() or not os.path.lexists(target), f"{path} is not a file, and is not replaced.")
+    target.parent.mkdir(parents=True, exist_ok=True)
+    scratch = target.with_name(f".{uuid.uuid4().hex}.{path.name}")
+    scratch.touch(0o600 if target.exists() else 0o666, exist_ok=False)
     try:
         yield scratch
-        scratch.replace(path)
+        if target.exists():
+            _take_permissions(scratch, target, target.stat().st_mode)
+        scratch.replace(target)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+@contextlib.contextmanager
+def successor_folder(path: Path, earlier: Sequence[Path]) -> Iterator[Path]:
+    """Yields where to make the new folder `path`, which nobody else can read until the block succeeds.
+
+    It then gets the owner of the first `earlier` file or folder, and the permissions that they all share.
+    """
+    private = path.with_name(f"{path.name}.scratch")
+    private.mkdir(0o700)
+    try:
+        yield (scratch := private / path.name)
+        if found := [each for top in earlier if top.exists() for each in (top, *top.rglob("*"))]:
+            mode = functools.reduce(operator.and_, (each.stat().st_mode for each in found), 0o666)
+            folder_mode = mode | 0o700 | (mode & 0o444) >> 2  # who may read may also enter
+            for each in (*scratch.rglob("*"), scratch):
+                _take_permissions(each, found[0], folder_mode if each.is_dir() else mode)
+        scratch.rename(path)
+    finally:
+        shutil.rmtree(private, ignore_errors=True)
+
+
+def _take_permissions(new: Path, old: Path, mode: int) -> None:
+    """As far as this user may, and the file system can."""
+    before = old.stat()
+    for owner in ((-1, before.st_gid), (before.st_uid, -1)):
+        with contextlib.suppress(OSError, AttributeError):  # Windows has no owners to set
+            os.chown(new, *owner)
+    if new.stat().st_gid != before.st_gid:
+        mode &= ~0o070  # these were meant for another group
+    else:
+        with contextlib.suppress(OSError, AttributeError):  # only Linux has such an access list
+            os.setxattr(new, _ACCESS_LIST, os.getxattr(old, _ACCESS_LIST))
+    with contextlib.suppress(OSError):
+        new.chmod(mode & 0o777)
 
 
 def write_text(path: Path, text: str) -> None:
