@@ -1,8 +1,8 @@
 """The look that all plots share."""
 
+import io
 import textwrap
 from collections.abc import Iterable, Sequence
-from pathlib import Path
 from typing import Any
 
 import matplotlib
@@ -41,15 +41,17 @@ def plot_of(title: str, note: str, rows: Sequence[Sequence[Panel]]) -> Plot:
     return Plot(title, note, figure, [panel for row in rows for panel in row])
 
 
-def save_for_a_column(panel: Panel, path: Path) -> None:
-    """At its printed size, with fonts that publishers accept. The title is left to the paper's caption."""
+def for_a_column(panel: Panel) -> bytes:
+    """A PDF at its printed size, with fonts that publishers accept. The title is left to the caption."""
+    pdf = io.BytesIO()
     with matplotlib.rc_context(_AS_WRITTEN | {"font.size": 7, "lines.linewidth": 1, "pdf.fonttype": 42}):
         figure = Figure(figsize=(_COLUMN_INCHES, 2.2), layout="constrained")
         axes = figure.subplots()
         _plain(axes)
         panel.draw(axes)
         figure.set_figheight(2.2 + 0.14 * add_legend(figure, characters_an_inch=17))
-        figure.savefig(path, format="pdf", metadata={"CreationDate": None, "Title": panel.title})
+        figure.savefig(pdf, format="pdf", metadata={"CreationDate": None, "Title": panel.title})
+    return pdf.getvalue()
 
 
 def styles(names: Iterable[str]) -> dict[str, dict[str, Any]]:

@@ -6,7 +6,6 @@ import io
 import re
 import textwrap
 import warnings
-from pathlib import Path
 from typing import Any
 
 import jinja2
@@ -14,9 +13,8 @@ import matplotlib
 from matplotlib.figure import Figure
 from tabulate import tabulate
 
-from l2d_jax.files import atomically
 from l2d_jax.report.content import Report, Table
-from l2d_jax.report.panels import save_for_a_column
+from l2d_jax.report.panels import for_a_column
 
 
 def as_text(report: Report) -> str:
@@ -53,17 +51,16 @@ def as_html(report: Report, about: dict[str, Any]) -> str:
     return template.render(report=report, about=about, as_url=_as_url)
 
 
-def write_figures(report: Report, folder: Path) -> None:
-    """Each panel of each plot as a PDF of its own."""
-    taken: set[str] = set()
+def as_figures(report: Report) -> dict[str, bytes]:
+    """Each panel of each plot as a PDF of its own, by its file's name."""
+    figures: dict[str, bytes] = {}
     for plot in report.plots:
         for panel in plot.panels:
             name = re.sub(r"[^a-z0-9.]+", "_", f"{plot.title} {panel.title}".lower()).strip("_")[:150]
-            while name in taken:  # ids may differ only in what a file's name cannot hold
+            while name in figures:  # ids may differ only in what a file's name cannot hold
                 name += "_"
-            taken.add(name)
-            with atomically(folder / f"{name}.pdf") as scratch:
-                save_for_a_column(panel, scratch)
+            figures[name] = for_a_column(panel)
+    return {f"{name}.pdf": figure for name, figure in figures.items()}
 
 
 def _in_markdown(text: str) -> str:

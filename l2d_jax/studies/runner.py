@@ -69,7 +69,7 @@ def run_study(
         if not hosts.is_primary():
             return Results(pd.DataFrame(), "")
         with folder.turn():
-            return write_results(read_results(folder), folder.path)
+            return write_results(read_results(folder), folder.report_folder())
 
 
 def _run_share(prepared: Prepared, folder: Workdir, share: list[PlannedRun], profile: bool) -> None:

@@ -17,6 +17,7 @@ import jax
 from l2d_jax.datasets.dataset import Dataset
 from l2d_jax.errors import L2DError, require
 from l2d_jax.files import local_path, write_text
+from l2d_jax.report.folder import ReportFolder
 from l2d_jax.studies.plan import PlannedRun
 from l2d_jax.studies.study import Row, Study
 from l2d_jax.studies.workdir import growth, migrate
@@ -24,10 +25,8 @@ from l2d_jax.studies.workdir.records import Records, key_columns, read_document,
 
 S = TypeVar("S", bound=Study)
 
-_OUTPUTS = (
-    *("results.csv", "report.html", "tables.md", "tables.tex"),
-    *("records", "checkpoints", "predictions", "weights"),
-)
+REPORT_FILES = ("results.csv", "report.html", "tables.md", "tables.tex")
+_OUTPUTS = (*REPORT_FILES, "records", "checkpoints", "predictions", "weights")
 _PACKAGES = ("l2d-jax", "jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy", "scikit-learn")
 
 
@@ -75,6 +74,14 @@ class Workdir:
         """For a stage that several workers need, or for the files that they all write."""
         return filelock.FileLock(self._locks / stage.replace("/", "_"))
 
+    def report_folder(self) -> ReportFolder:
+        """Refuses if a user has put a file of their own in the place of one of the report's."""
+        folder = ReportFolder(self.path, "study")
+        if self._config.exists():  # an earlier release kept no list of what it wrote
+            folder.adopt(REPORT_FILES)
+        folder.require_replaceable(REPORT_FILES)
+        return folder
+
     def continued(self, study: S, data: Dataset) -> S:
         """The study, naming its runs as this workdir does. Refuses one that lacks anything that is here."""
         if not self._config.exists():
@@ -117,6 +124,7 @@ class Workdir:
                 self.continued(study, data).unnamed == study.unnamed,
                 f"Another process has changed {self.path}. Run the command again.",
             )
+            self.report_folder().adopt([])
             config, columns = growth.as_config(study), key_columns(study, plan)
             runs = {str(seed): [record_name(run) for run in plan if run.seed == seed] for seed in study.seeds}
             about = self.about() if self._config.exists() else _environment()

@@ -44,12 +44,13 @@ def merge_reports(workdirs: Folder | Sequence[Folder], out: Folder) -> Results:
     require(
         not (target / "config.json").exists()
         or [target.resolve()] == [each.path.resolve() for each in folders],
-        f"{target} is the workdir of a study, whose results this would overwrite. Give --out another folder.",
+        f"{target} has a config.json, like a workdir whose results this would overwrite. "
+        "Give --out another folder.",
     )
     for folder, part in zip(folders, parts, strict=True):
         difference = _difference_in_subject(parts[0], part)
         require(not difference, f"{folders[0].path} and {folder.path} cannot be merged: {difference}.")
-    return write_results(_merged(parts), target, figures=True)
+    return write_results(_merged(parts), Workdir(target).report_folder(), figures=True)
 
 
 def _difference_in_subject(first: Finished, second: Finished) -> str:

@@ -1,18 +1,17 @@
 """The finished rows of workdirs, as results.csv and as a report. Nothing here trains or reads the data."""
 
 import logging
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import pandas as pd
 
-from l2d_jax.files import write_text
 from l2d_jax.io.writing import escaped
 from l2d_jax.report.content import Report, Subject
-from l2d_jax.report.render import as_html, as_latex, as_markdown, as_text, write_figures
+from l2d_jax.report.folder import ReportFolder
+from l2d_jax.report.render import as_figures, as_html, as_latex, as_markdown, as_text
 from l2d_jax.studies.kinds import STUDIES
 from l2d_jax.studies.study import Row
-from l2d_jax.studies.workdir.directory import Workdir
+from l2d_jax.studies.workdir.directory import REPORT_FILES, Workdir
 from l2d_jax.studies.workdir.records import FORMAT_VERSION
 
 log = logging.getLogger(__name__)
@@ -57,7 +56,7 @@ def read_results(folder: Workdir) -> Finished:
     return Finished(about, subject, rows, whole, remarks)
 
 
-def write_results(finished: Finished, out: Path, figures: bool = False) -> Results:
+def write_results(finished: Finished, out: ReportFolder, figures: bool = False) -> Results:
     study, subject = finished.about["config"]["study"], finished.subject
     if finished.whole:
         report = STUDIES[study].report(pd.DataFrame(finished.whole, dtype=object).convert_dtypes(), subject)
@@ -67,13 +66,14 @@ def write_results(finished: Finished, out: Path, figures: bool = False) -> Resul
     table = pd.DataFrame(finished.rows, dtype=object).drop(columns="details", errors="ignore")
     table = table.assign(format_version=FORMAT_VERSION)
     names = table.filter(["expert"])  # the one column that holds a user's text
-    write_text(
-        out / "results.csv", table.assign(**escaped(names)[0]).to_csv(index=False, lineterminator="\n")
-    )
-    write_text(out / "report.html", as_html(report, finished.about))
-    write_text(out / "tables.md", as_markdown(report))
-    write_text(out / "tables.tex", as_latex(report))
+    files: dict[str, str | bytes] = {
+        "results.csv": table.assign(**escaped(names)[0]).to_csv(index=False, lineterminator="\n"),
+        "report.html": as_html(report, finished.about),
+        "tables.md": as_markdown(report),
+        "tables.tex": as_latex(report),
+    }
     if figures:
-        write_figures(report, out / "figures")
-    log.info("Wrote %sresults.csv, report.html, tables.md and tables.tex in %s.", "figures/, " * figures, out)
+        files |= {f"figures/{name}": figure for name, figure in as_figures(report).items()}
+    out.write(files)
+    log.info("Wrote %s%s in %s.", "figures/, " * figures, ", ".join(REPORT_FILES), out.path)
     return Results(table.infer_objects(), as_text(report))
