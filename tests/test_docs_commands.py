@@ -161,7 +161,7 @@ def a_new_reviewer_goes_from_suggestions_to_routes(outcome):
     )
     assert (len(first), len(second)) == (30, 15)
     assert not second["case"].isin(pd.read_csv(ROOT / "examples/new_reviews.csv")["case"]).any()
-    assert (routes["expert"] == "reviewer_d").any() and "note" not in routes
+    assert (routes["expert"] == "reviewer_d").any() and "no_history" not in routes
 
 
 def the_new_loss_beats_the_classifier(outcome):

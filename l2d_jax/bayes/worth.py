@@ -10,7 +10,7 @@ import numpy as np
 from l2d_jax.bayes.answers import AnswerModel
 from l2d_jax.core import answers as formulas
 from l2d_jax.core.arrays import Array
-from l2d_jax.routing.policy import ROUNDING
+from l2d_jax.routing import policy
 
 _SHORTLIST = 4  # the classes over which several answers are looked ahead
 _DEPTH = {2: 4, 3: 3, 4: 2}  # answers looked ahead, by the length of that list
@@ -42,7 +42,7 @@ def block_worth(
     listed = jax.lax.top_k(jnp.where(is_decision, jnp.inf, probs * at_stake), min(classes, _SHORTLIST))[1].T
     wrong = answers.wrong_answers(log_probs)
     on_list = functools.partial(jnp.take_along_axis, indices=listed.T[:, None], axis=-1)
-    rounding = ROUNDING * costs.max()
+    rounding = policy.rounding((probs * at_stake).sum(axis=1), costs.max())  # [row]
     worth = _looking_ahead(
         on_list(known.joint).transpose(1, 2, 0),
         costs[listed, decision][:, None] - costs[listed[:, None], listed],
@@ -64,9 +64,9 @@ def block_worth(
         is_listed = (jnp.arange(classes) == listed[..., None]).any(axis=0)
         worth += jnp.where(is_listed[:, None], 0, jnp.maximum(saving, 0)).sum(axis=2)
     # Where two would both be asked, either may go first. The more accurate does, and rounding has no say.
-    is_tied = worth - fees >= (worth - fees).max(axis=1, keepdims=True) - rounding
+    is_tied = worth - fees >= (worth - fees).max(axis=1, keepdims=True) - rounding[:, None]
     accuracy = jnp.where(is_tied, (probs[:, None] * skill).sum(axis=2), 0)
-    return worth - 2 * rounding * (is_tied & (accuracy < accuracy.max(axis=1, keepdims=True)))
+    return worth - 2 * rounding[:, None] * (is_tied & (accuracy < accuracy.max(axis=1, keepdims=True)))
 
 
 def _looking_ahead(

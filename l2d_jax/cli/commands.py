@@ -52,7 +52,7 @@ _LOG = _CASES | {
 _MODEL = {"model": Flag("string", "The model's folder.")}
 _PRIORS = {"priors": Flag("string", "Self-assessments: expert, accuracy, weight and optionally label.")}
 _SEED = {"seed": Flag("integer", "Of the random draws in training. By default 0.")}
-_BUDGET = {"budget": Flag("float", "The largest share of cases to defer, from 0 to 1.")}
+_BUDGET = {"budget": Flag("float", "The largest share of the cases that go to any reviewer, from 0 to 1.")}
 _TERMS = {
     "rota": Flag("string", "A table of expert, capacity and optionally cost. Others are off duty."),
     "costs": Flag("string", "A table of label, decision and cost. An error that is not listed costs 1."),
@@ -78,6 +78,9 @@ _OF_FIT = {
 }
 _OF_EVALUATE = {
     "target_error": Flag("float", "Finds the least reviewing that keeps the error under this share."),
+    "target_recall": Flag(
+        "string", "As CLASS:0.95. Finds the least reviewing that keeps this class's recall above that share."
+    ),
     "against_others": Flag("bool", "Scores each answer against the others' vote, in place of the labels."),
     "slices": Flag("list", "Columns of the cases to compare accuracy across, or time for periods."),
     "out": Flag("string", "A folder for evaluation.json, report.html and tables.tex."),
@@ -167,21 +170,21 @@ def _evaluate(values: Values) -> None:
 
 
 def _route(values: Values) -> None:
-    routes = _write(l2d_jax.route, values)
-    log.info("Deferred %d of %d cases.", routes["expert"].notna().sum(), len(routes))
+    _log_counts(_write(l2d_jax.route, values), "The model decides %d of %d cases, and %d go to reviewers.")
 
 
 def _decide(values: Values) -> None:
-    decisions = _write(l2d_jax.decide, values)
-    asked = decisions["expert"].notna().sum()
-    waiting = decisions["note"].notna().sum() if "note" in decisions else 0
-    log.info(
-        "Settled %d of %d cases, and asked about %d.", len(decisions) - asked - waiting, len(decisions), asked
+    _log_counts(_write(l2d_jax.decide, values), "Settled %d of %d cases, and asked about %d.")
+
+
+def _log_counts(table: Any, line: str) -> None:
+    sent, waiting = table[["expert", "note"]].count()
+    rest = (
+        f" Not settled: {waiting} more, waiting for capacity or budget. See the column note."
+        if waiting
+        else ""
     )
-    if waiting:
-        log.info(
-            "Another %d would gain from an answer, but nobody has capacity. See the column note.", waiting
-        )
+    log.info(line + rest, len(table) - sent - waiting, len(table), sent)
 
 
 def _suggest(values: Values) -> None:
@@ -253,7 +256,7 @@ COMMANDS = {
     "decide": Command(
         "Weighs the answers so far with the model, and says whom to ask next.",
         ("model", "out"),
-        _MODEL | _QUEUE | _SO_FAR | INPUT | _TABLE | _AVAILABLE | _TERMS,
+        _MODEL | _QUEUE | _SO_FAR | INPUT | _BUDGET | _TABLE | _AVAILABLE | _TERMS | _AUDIT,
         _decide,
     ),
     "onboard": Command(

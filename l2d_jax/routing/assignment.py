@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from l2d_jax.randomness import generator
 
 _UNITS = 10**7  # the solver takes whole numbers, so margins count in these parts of one error
+_LARGEST = 2**52  # of a cost times the number of nodes, well below where the solver overflows
 
 Lots = Callable[[np.ndarray], np.ndarray]  # a random number for each of these pairs
 
@@ -33,25 +34,36 @@ def assign(
     most: int,
     capacity: np.ndarray | None = None,
     lots: Lots = _at_random,
+    is_counted: np.ndarray | None = None,
 ) -> np.ndarray:
     """The pairs with the largest total margin: one a case, `most` in all, and `capacity` a reviewer.
 
-    All margins are above 0.
+    All margins are above 0. `is_counted` [case] names the only cases that count towards `most`.
     """
+    counts = np.ones(len(case), bool) if is_counted is None else is_counted[case]
     best = best_pairs(case, margin, lots)
-    best = best[(-margin[best]).argsort(kind="stable")[:most]]
+    best = best[(-margin[best]).argsort(kind="stable")]
+    best = best[~counts[best] | (counts[best].cumsum() <= most)]
     if capacity is None or (np.bincount(expert[best], minlength=len(capacity)) <= capacity).all():
         return best
-    return _min_cost_flow(case, expert, margin, len(best), capacity)
+    return _min_cost_flow(case, expert, margin, most, capacity, counts)
 
 
 def _min_cost_flow(
-    case: np.ndarray, expert: np.ndarray, margin: np.ndarray, most: int, capacity: np.ndarray
+    case: np.ndarray,
+    expert: np.ndarray,
+    margin: np.ndarray,
+    most: int,
+    capacity: np.ndarray,
+    counts: np.ndarray,
 ) -> np.ndarray:
-    """A unit flows from each case to the sink: through a reviewer and the budget, or straight if kept."""
+    """A unit flows from each case to the sink: through a reviewer, or past them if it is kept.
+
+    The budget is a node that takes up as many kept cases as must stay.
+    """
     from ortools.graph.python import min_cost_flow  # here, since only a binding rota needs it
 
-    _, case_of_pair = np.unique(case, return_inverse=True)
+    _, first_pair, case_of_pair = np.unique(case, return_index=True, return_inverse=True)
     cases = case_of_pair[-1] + 1
     case_nodes, expert_nodes = np.arange(cases), cases + np.arange(len(capacity))
     budget_node, sink = expert_nodes[-1] + 1, expert_nodes[-1] + 2
@@ -63,12 +75,14 @@ def _min_cost_flow(
         columns = np.broadcast_arrays(tails, heads, capacities, costs)
         return flow.add_arcs_with_capacity_and_unit_cost(*(np.array(column) for column in columns))
 
-    pair_costs = -np.ceil(margin * _UNITS / max(1, margin.max() / 100)).astype(int)  # which must not overflow
-    pair_arcs = connect(case_of_pair, expert_nodes[expert], capacities=1, costs=pair_costs)
-    connect(case_nodes, sink, capacities=1)
-    connect(expert_nodes, budget_node, capacities=capacity)
-    connect([budget_node], sink, capacities=most)
-    flow.set_nodes_supplies(np.append(case_nodes, sink), np.append(np.ones_like(case_nodes), -cases))
+    units = min(_UNITS, _LARGEST / sink / margin.max())
+    pair_arcs = connect(case_of_pair, expert_nodes[expert], 1, costs=-np.ceil(margin * units).astype(int))
+    connect(expert_nodes, sink, capacities=capacity)
+    connect(case_nodes, np.where(counts[first_pair], budget_node, sink), capacities=1)
+    connect([budget_node], sink, capacities=cases)
+    staying = max(int(counts[first_pair].sum()) - most, 0)
+    supplies = np.append(np.ones_like(case_nodes), [-staying, staying - cases])
+    flow.set_nodes_supplies(np.append(case_nodes, [budget_node, sink]), supplies)
     status = flow.solve()
     assert status == flow.OPTIMAL, f"Keeping every case is always feasible, but the solver says {status}."
     return np.flatnonzero(flow.flows(pair_arcs))

@@ -15,7 +15,7 @@ from l2d_jax.io.layout import Layout
 from l2d_jax.io.review_table import read_reviews
 from l2d_jax.io.sheets import Source
 from l2d_jax.io.staffing import read_available
-from l2d_jax.routing.policy import NOBODY, Choice, Decisions, Policy, least_risk
+from l2d_jax.routing.policy import NOBODY, Choice, Decisions, Policy, least_risk, require_shares
 from l2d_jax.team.model import Model
 from l2d_jax.team.queue import DECIDE_FEE, Terms, read_queue, warn_of_newcomers
 from l2d_jax.team.rows import as_table, decision_columns
@@ -37,12 +37,20 @@ def decide(
     surcharge: float = 0.0,
     available: Source | None = None,
     rota: Source | None = None,
+    budget: float = 1.0,
+    audit: float = 0.0,
     layout: Layout = Layout(),
 ) -> pd.DataFrame:
     """Each case's decision from the `reviews` so far, and whom to ask next, in the input's order.
 
-    It keeps no state. Call it again as answers come in, until it asks nobody.
+    It keeps no state. Call it again as answers come in, until it asks nobody. A case with a `note` is not
+    settled, but waits for capacity or budget.
+
+    Args:
+      budget: the largest share of the cases that get any answer. Those that have one count, and may go on.
+      audit: the share of the cases, drawn by their ids, whose first answer is from a reviewer at random.
     """
+    require_shares(budget, audit)
     model = as_model(model)
     model.weighing("decide")
     given, inputs = read_queue(
@@ -58,7 +66,7 @@ def decide(
         answers = Reviews(np.argsort(order)[answers.case], expert, answers.answer)
     policy = terms.policy(table.table.ids, fee, surcharge)
     on_duty = np.pad(on_duty, (0, len(policy.names) - len(on_duty)))  # to have answered is not to be on duty
-    policy = policy._replace(on_duty=on_duty, available=allowed)
+    policy = policy._replace(on_duty=on_duty, available=allowed, budget=budget, audit=audit)
     predicted = model.predict(table, inputs)
     decisions, choice = decide_cases(model, policy, predicted.cases, answers, terms.cost_matrix)
     warn_of_newcomers(model, terms, np.append(answers.expert, choice.expert[choice.expert != NOBODY]))

@@ -160,7 +160,7 @@ class Dispatcher:
 
     def _route(self, predicted: Predictions, case: object, available: Iterable[Any] | None) -> Columns:
         policy, _ = self._policy(self._fees[0], case, available)
-        policy = policy._replace(running=self._budget, audit=self._audit)
+        policy = policy._replace(running=self._budget.admits, audit=self._audit)
         choice = policy.hand_over(functools.partial(self._model.handover, predicted, costs=self._terms.costs))
         return route_columns(self._model, policy, predicted, choice)
 
@@ -176,17 +176,13 @@ class Dispatcher:
         require(len(set(expert)) == len(expert), f"The answers name a reviewer twice: {some(answers, 8)}.")
         given = np.array([self._reader.class_number(answer) for answer in answers.values()], int)
         reviews = Reviews(np.zeros_like(expert), expert, given)
+        policy = policy._replace(audit=self._audit)
         if not answers:  # a case that has some is in the budget already
-            policy = policy._replace(running=self._budget)
+            policy = policy._replace(running=self._budget.admits)
         decisions, choice = decide_cases(
             self._model, policy, predicted.cases, reviews, self._terms.cost_matrix
         )
-        found = decision_columns(self._model, policy, reviews, decisions, choice)
-        if new := policy.names[expert[self._model.without_history(len(policy.names))[expert]]].tolist():
-            # A service would not see the warning that `decide` gives.
-            remark = f"no history for {some(new)}: the population's prior weighs their answers"
-            found["note"] = np.array(["; ".join([*found.get("note", ()), remark])], object)
-        return found
+        return decision_columns(self._model, policy, reviews, decisions, choice)
 
     def _policy(
         self, fee: float, case: object, available: Iterable[Any] | None, answered: Iterable[Any] = ()

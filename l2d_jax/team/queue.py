@@ -62,8 +62,9 @@ class Terms:
 
     @property
     def on_duty(self) -> np.ndarray:
-        capacity = self.capacity
-        return np.ones(len(self.directory.names), bool) if capacity is None else capacity > 0
+        """[expert]. All who are on the rota are, even with a capacity of 0: a case can wait for them."""
+        experts = np.arange(len(self.directory.names))
+        return np.isin(experts, experts if self.rota is None else self.rota.expert)
 
     @property
     def has_prices(self) -> bool:
@@ -107,8 +108,8 @@ def read_queue(
     return table, inputs.joined(table.table.ids)
 
 
-def warn_of_newcomers(model: Model, terms: Terms, experts: np.ndarray, remark: str = "") -> None:
+def warn_of_newcomers(model: Model, terms: Terms, experts: np.ndarray) -> None:
     """Of those among these reviewers who have no history."""
     names, experts = np.array(terms.directory.names, object), np.unique(experts).astype(int)
     if len(new := names[experts[model.without_history(len(names))[experts]]]):
-        warn(f"No history for {some(new)}: their figures are the population's prior.{remark}")
+        warn(f"No history for {some(new)}: their figures are the population's prior.")

@@ -5,18 +5,16 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from l2d_jax.io.inputs import InputSources
 from l2d_jax.io.layout import Layout
 from l2d_jax.io.sheets import Source
 from l2d_jax.io.staffing import read_available
-from l2d_jax.notices import counted, some, warn
+from l2d_jax.notices import warn
 from l2d_jax.routing.policy import NOBODY, require_shares
 from l2d_jax.team.model import Model
 from l2d_jax.team.queue import Terms, read_queue, warn_of_newcomers
-from l2d_jax.team.reviewer_checks import copy_the_label
 from l2d_jax.team.rows import as_table, route_columns
 from l2d_jax.team.storage.folder import as_model
 
@@ -53,18 +51,7 @@ def route(
     predicted = model.predict(table, inputs, terms.costs)
     choice = policy.hand_over(functools.partial(model.handover, predicted, costs=terms.costs))
 
-    warn_of_newcomers(model, terms, np.flatnonzero(policy.is_candidate), " See the column note.")
-    _warn_of_copies(model, policy.names, choice.expert[choice.expert != NOBODY])
-    if (choice.shown == NOBODY).all():
-        warn("No reviewer is both on duty and available, so the model decides every case.")
+    warn_of_newcomers(model, terms, choice.shown[choice.shown != NOBODY])
+    if allowed is not None and not len(allowed[0]):
+        warn("No reviewer is available, so the model decides every case.")
     return as_table(route_columns(model, policy, predicted, choice), order)
-
-
-def _warn_of_copies(model: Model, names: np.ndarray, chosen: np.ndarray) -> None:
-    history = model.history
-    copies = copy_the_label(history.reviews_of_labelled, history.labels, list(names))
-    if (to_copies := copies[chosen]).any():
-        warn(
-            f"Routed {counted(to_copies.sum(), 'case')} to {some(names[chosen[to_copies]])}, whose answers "
-            "in the fit all equal the labels. If that is no reviewer, fit again with --reviewer_columns."
-        )

@@ -9,8 +9,7 @@ from l2d_jax.core.reviews import Reviews
 from l2d_jax.routing.policy import NOBODY, Choice, Decisions, Policy
 from l2d_jax.team.model import Model, Predictions
 
-NO_HISTORY = "no history: p_expert is the population's prior"
-WAITING = "not settled: an answer is worth its fee, but no capacity or budget is left for it"
+WAITING = "not settled: an answer is wanted, but no capacity or budget is left for it"
 
 Columns = dict[str, np.ndarray]  # each [case]. An empty cell is None in text, and NaN in numbers
 
@@ -24,12 +23,7 @@ def route_columns(model: Model, policy: Policy, predicted: Predictions, choice: 
         "p_expert": choice.p_expert,
         "margin": choice.margin,
     }
-    if policy.audit:
-        columns["audit"] = choice.is_audited
-    is_new = model.without_history(len(policy.names)) & policy.is_candidate
-    if is_new.any():
-        columns["note"] = _text((choice.shown != NOBODY) & is_new[choice.shown], NO_HISTORY)
-    return columns
+    return columns | _remarks(model, policy, choice, Reviews.empty())
 
 
 def decision_columns(
@@ -45,8 +39,20 @@ def decision_columns(
         "expert": _text(is_asked, policy.names[choice.expert]),
         "margin": np.where(is_asked, choice.margin, np.nan),
     }
-    if choice.is_waiting.any():
-        columns["note"] = _text(choice.is_waiting, WAITING)
+    return columns | _remarks(model, policy, choice._replace(shown=choice.expert), answers)
+
+
+def _remarks(model: Model, policy: Policy, choice: Choice, answers: Reviews) -> Columns:
+    """The last columns. `no_history` names those in a row's figures who have only the population's prior."""
+    columns = {"audit": choice.is_audited} if policy.audit else {}
+    columns["note"] = _text(choice.is_waiting, WAITING)
+    is_new = np.append(model.without_history(len(policy.names)), False)  # the last is NOBODY
+    expert = np.concatenate([answers.expert, choice.shown])
+    if (of_new := is_new[expert]).any():
+        case = np.concatenate([answers.case, np.arange(len(policy.ids))])
+        names = columns["no_history"] = np.full(len(policy.ids), None)
+        for row, name in sorted(zip(case[of_new].tolist(), policy.names[expert[of_new]], strict=True)):
+            names[row] = name if names[row] is None else f"{names[row]}, {name}"
     return columns
 
 

@@ -20,5 +20,5 @@ def test_stored_counts_resume_and_give_the_stored_rows():
     cases = pd.read_csv(RELEASE / "data/probabilities.csv", index_col="case", dtype={"case": str})[60:]
     rows = pd.DataFrame([dispatcher(probabilities, case=case) for case, probabilities in cases.iterrows()])
     stored = pd.read_csv(RELEASE / "dispatcher/rows.csv", dtype={"case": "str", "expert": "str"})
-    pd.testing.assert_frame_equal(rows, stored, rtol=0, atol=1e-4)
+    pd.testing.assert_frame_equal(rows[list(stored)], stored, rtol=0, atol=1e-4)
     assert dispatcher.counts["loads"]["007"] == 12, "a capacity must run out on the way"

@@ -36,8 +36,8 @@ def assert_stored(path, command, model, *reviews, **terms):
     stored = pd.read_csv(path, dtype=TEXTS)
     today = command(model, "cases.csv", *reviews, **read_json(path.with_name("input.json")), **terms)
     assert stored["expert"].notna().any()
-    if "note" in stored:  # whose wording is free
-        assert list(today["note"].notna()) == list(stored.pop("note").notna())
+    if "note" in stored:  # which then marked reviewers with no history
+        assert list(today["no_history"].notna()) == list(stored.pop("note").notna())
     if path.parent.name == "confidence":  # under which all reviewers tie, and the draw among them is free
         assert list(today["expert"].notna()) == list(stored.pop("expert").notna())
     pd.testing.assert_frame_equal(today[list(stored)], stored, rtol=0, atol=1e-4)

@@ -99,7 +99,7 @@ def test_the_posterior_is_near_that_of_the_true_skills(model):
     truth = special.softmax(by_case + np.log(FULL.posterior), axis=1)
     found = decide(model, FULL.reviews)
     of_decision = truth[np.arange(len(truth)), np.searchsorted(CLASSES, found["decision"])]
-    assert list(found) == ["case", "decision", "p_decision", "risk", "answers", "expert", "margin"]
+    assert list(found) == ["case", "decision", "p_decision", "risk", "answers", "expert", "margin", "note"]
     assert found["expert"].isna().all() and (found["answers"] == 3).all()
     assert of_decision.mean() > truth.max(axis=1).mean() - 0.01
     assert found["p_decision"].mean() == pytest.approx(of_decision.mean(), abs=0.03)
@@ -134,7 +134,7 @@ def test_availability_capacities_and_the_rotas_fees_are_honoured(model):
     assert len(asked.merge(available)) == len(asked)
     assert (asked["expert"] == "a").sum() == 20 and set(asked["expert"]) == {"a", "b"}
     free, tight = (decide(model, rota=rota[:1].assign(capacity=capacity)) for capacity in (600, 20))
-    assert "note" not in free and tight["note"].notna().equals(
+    assert free["note"].isna().all() and tight["note"].notna().equals(
         free["expert"].notna() & tight["expert"].isna()
     )
     alone = [decide(model, rota=rota[1:2].assign(cost=fee))["margin"] for fee in (0.05, 0.07)]
@@ -148,6 +148,7 @@ def test_a_stranger_who_has_answered_counts_and_is_not_put_on_duty(model, warnin
     )
     assert found["answers"].sum() == 1 and "zed" not in set(found["expert"])
     assert found["p_decision"][0] != decide(model)["p_decision"][0]
+    assert found["no_history"].dropna().to_dict() == {0: "zed"}
     assert any("No history for 'zed'" in warning for warning in warnings)
 
 
@@ -167,6 +168,39 @@ def test_equal_costs_route_as_no_costs_do(model, routes):
     pd.testing.assert_frame_equal(priced, routes, atol=1e-5)
 
 
+def test_one_huge_cost_leaves_the_other_questions_as_brute_force_has_them(model):
+    """One reviewer is on duty, so there is nothing to look ahead to."""
+    few, rota = FULL.probabilities[:40], pd.DataFrame({"expert": ["a"], "capacity": 40})
+    huge = pd.DataFrame({"label": ["cat"], "decision": "dog", "cost": 1e6})
+    costs = 1 - np.eye(3)
+    costs[model.classes.index("cat"), model.classes.index("dog")] = 1e6
+    expert = model.experts.index("a")
+    margins = [case.worth({}, expert, costs, {expert: 0.02}, 1) - 0.02 for case in by_enumeration(model, few)]
+    found = decide(model, probabilities=few, costs=huge, rota=rota)
+    np.testing.assert_allclose(found["margin"].fillna(0), np.maximum(margins, 0), atol=1e-4)
+    assert found["expert"].count() > 10
+
+
+def test_a_budget_holds_over_all_rounds_and_its_cases_may_go_on(model):
+    free, (decisions, shown) = decide(model), play(model, budget=0.1)
+    is_chosen = free.index.isin(free["margin"].nlargest(60).index)
+    assert set(shown["case"]) == set(free["case"][is_chosen]) and decisions["answers"].max() > 1
+    assert decisions["note"].notna().equals(free["expert"].notna() & ~is_chosen)
+    overspent = decide(model, shown.drop_duplicates("case"), budget=0.05)
+    assert overspent["expert"][is_chosen].count() == overspent["expert"].count() > 0
+
+
+def test_an_audited_case_gets_one_answer_at_random_and_is_marked_in_every_round(model):
+    first = decide(model, audit=0.2, fee=1)  # at which no answer pays
+    drawn = first["audit"]
+    assert drawn.equals(l2d_jax.route(model, probabilities=FULL.probabilities, audit=0.2)["audit"])
+    assert first["expert"].notna().equals(drawn) and first["expert"].value_counts().min() > 20
+    last, _ = play(model, audit=0.2, fee=1)
+    assert last["audit"].equals(drawn) and last["answers"].equals(drawn.astype(int))
+    tight = decide(model, audit=0.2, budget=0.3)
+    assert tight["expert"][drawn].equals(first["expert"][drawn]) and tight["expert"].count() == 180
+
+
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
@@ -176,6 +210,8 @@ def test_equal_costs_route_as_no_costs_do(model, routes):
         ({"costs": COSTS.assign(decision="dog", cost=[2, 3])}, "differs from an earlier row"),
         ({"costs": COSTS.drop(columns="decision")}, "decision"),
         ({"fee": -0.1}, "--fee"),
+        ({"budget": 20}, "--budget"),
+        ({"budget": 0.1, "audit": 0.2}, "--audit"),
         ({"surcharge": float("nan")}, "--surcharge"),
         ({"reviews": FULL.reviews.assign(answer="cow")}, "cow"),
     ],

@@ -31,16 +31,6 @@ def test_without_available_it_gives_the_rows_of_the_commands_in_plain_values(mod
         assert json.loads(json.dumps(rows)) == rows
 
 
-@pytest.mark.parametrize("limit", [{"rota": ROTA[:1].assign(capacity=1)}, {"budget": 0.01}])
-def test_a_case_that_would_gain_from_an_answer_and_gets_none_is_marked(model, limit):
-    dispatcher = l2d_jax.Dispatcher(model, **limit)
-    first, second, sure = (dispatcher(row, answers={}) for row in [*[[0.4, 0.3, 0.3]] * 2, [1, 0, 0]])
-    assert first["expert"] and not second["expert"] and "note" not in first | sure
-    two = TODAY.probabilities[:2].assign(cat=0.4, dog=0.3, émeu=0.3)
-    waiting = l2d_jax.decide(model, probabilities=two, rota=ROTA[:1].assign(capacity=1))["note"].dropna()
-    assert list(waiting) == [second["note"]]
-
-
 def test_it_keeps_a_binding_budget_at_every_moment_and_spends_it_well(model):
     queue, dispatcher = make_world(7, 1000), l2d_jax.Dispatcher(model, budget=0.2)
     found = pd.DataFrame([dispatcher(row) for row in queue.posterior])
@@ -94,9 +84,9 @@ def test_only_those_available_are_asked_and_a_stranger_gets_the_prior(model):
     assert dispatcher(unsure, available=[]) | {"expert": None, "margin": None} == dispatcher(
         unsure, available=[]
     )
-    assert "no history" in dispatcher(unsure, available=["zed"])["note"]
-    row = dispatcher(unsure, available=["zed"], answers={"zed": "cat"})
-    assert row["expert"] is None and "no history for 'zed'" in row["note"]
+    assert dispatcher(unsure, available=["zed"])["no_history"] == "zed"
+    row = dispatcher(unsure, available=["zed"], answers={"zed": "cat", "a": "cat", "yan": "dog"})
+    assert (row["expert"], row["note"], row["no_history"]) == (None, None, "yan, zed")
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,8 @@ def route(model, **options):
 
 
 def test_the_columns_agree_with_each_other(routes):
-    assert list(routes) == ["case", "expert", "prediction", "p_model", "p_expert", "margin"]
+    assert list(routes) == ["case", "expert", "prediction", "p_model", "p_expert", "margin", "note"]
+    assert routes["note"].isna().all()
     np.testing.assert_allclose(routes["margin"], routes["p_expert"] - routes["p_model"])
     assert routes["expert"].notna().equals(routes["margin"] > 0)
 
@@ -41,17 +42,12 @@ def test_a_rota_caps_loads_charges_costs_and_leaves_others_off_duty(model):
 def test_a_stranger_gets_the_populations_prior_and_the_output_says_so(model, warnings):
     routes = route(model, rota=pd.DataFrame({"expert": ["new"], "capacity": [600]}))
     assert routes["p_expert"].mean() == pytest.approx((0.97 + 2 * 0.45) / 3, abs=0.08)
-    assert routes["note"].str.contains("population's prior").all() and "'new'" in warnings[0]
+    assert (routes["no_history"] == "new").all() and routes["note"].isna().all() and "'new'" in warnings[0]
 
 
-@pytest.mark.parametrize(
-    ("flag", "text"),
-    [("rota", "expert,capacity\na,0"), ("rota", "expert,capacity,cost"), ("available", "case,expert")],
-)
-def test_with_nobody_on_duty_the_model_decides(model, warnings, tmp_path, flag, text):
-    (tmp_path / "staff.csv").write_text(text)
-    routes = route(model, **{flag: tmp_path / "staff.csv"})
-    assert routes["expert"].isna().all() and "decides every case" in warnings[0]
+def test_with_nobody_available_the_model_decides(model, warnings):
+    routes = route(model, available=pd.DataFrame(columns=["case", "expert"]))
+    assert routes[["expert", "note"]].isna().all(axis=None) and "decides every case" in warnings[0]
 
 
 def test_one_case_is_routed_as_among_many(model, routes):
