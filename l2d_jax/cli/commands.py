@@ -58,8 +58,8 @@ _TERMS = {
     "costs": Flag("string", "A table of label, decision and cost. An error that is not listed costs 1."),
     "fee": Flag(
         "float",
-        "The price of an answer in units of one error, unless the rota gives a cost. By default 0 for route "
-        "and 0.02 for decide.",
+        "The price of an answer in units of one error, unless the rota gives a cost. By default 0 for route, "
+        "and 0.02 for decide and evaluate.",
     ),
     "surcharge": Flag("float", "Is added to every fee, the rota's costs included, so that fewer are asked."),
 }

@@ -21,18 +21,20 @@ class RunningBudget:
     def resume(self, cases: int, deferred: int, recent: Iterable[float]) -> None:
         self.cases, self.deferred, self.recent = cases, deferred, collections.deque(recent, _RECENT)
 
-    def admits(self, margin: float, is_audited: bool) -> bool:
-        """Counts a new case, and says whether it may be deferred."""
-        self.cases += 1
+    def admits(self, margin: float, is_audited: bool, is_new: bool) -> bool:
+        """Whether the case may be deferred. One that is not new has been counted, and was not deferred."""
+        self.cases += is_new
         is_admitted = margin > 0
         if self.share < 1:
-            self.recent.append(margin)
+            if is_new:
+                self.recent.append(margin)
             unspent = self.share * self.cases - self.deferred
             if not is_audited:
                 unspent -= min(_AUDIT_RESERVE, self._audit * self.cases)
             is_admitted = is_admitted and math.ceil(unspent - 1e-9) > 0
             if is_admitted:
-                share_above = np.count_nonzero(np.fromiter(self.recent, float) > margin) / len(self.recent)
+                above = np.count_nonzero(np.fromiter(self.recent, float) > margin)
+                share_above = above / max(len(self.recent), 1)
                 is_admitted = bool(share_above < self.share + unspent / _CATCH_UP)
         self.deferred += is_admitted
         return is_admitted

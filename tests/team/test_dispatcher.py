@@ -73,7 +73,7 @@ def test_it_resumes_as_if_it_had_never_stopped(model, tmp_path):
     assert resumed.counts == dispatcher.counts
     tighter = l2d_jax.Dispatcher(model, resume=tmp_path / "counts.json", budget=0.05)
     assert tighter.counts["cases"] == 0 and any(tighter(row)["expert"] for row in rows[:40])
-    (tmp_path / "counts.json").write_text('{"format_version": 2}')
+    (tmp_path / "counts.json").write_text('{"format_version": 3}')
     with pytest.raises(l2d_jax.L2DError, match="this release"):
         l2d_jax.Dispatcher(model, resume=tmp_path / "counts.json")
 
