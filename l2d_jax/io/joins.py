@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from l2d_jax.errors import L2DError, require
-from l2d_jax.io.names import class_key, match
+from l2d_jax.io.names import class_key, fold, match
 from l2d_jax.io.tables import Table
 from l2d_jax.notices import some, warn
 
@@ -14,21 +14,39 @@ def keyed_like(table: Table, cases: Table) -> Table:
     if table.has_unnamed_ids or cases.has_unnamed_ids:
         _refuse_row_numbers(table, cases)
     if (in_cases := cases.find(table.key)) == cases.key:
-        return table
+        return _past_own_numbers(table, cases)
     shared = table.find(cases.key)
     if shared in table.candidate_keys and _mostly_among(table.cells[shared], cases.ids):
-        if not table.cells[shared].equals(table.ids):
+        joined = _past_own_numbers(table.keyed_by(shared), cases)
+        if not joined.ids.equals(table.ids):
             warn(
                 f"{table.name} has both {table.key!r} and {shared!r}. "
                 f"It was joined on {shared!r}, as the cases are."
             )
-        return table.keyed_by(shared)
+        return joined
     if in_cases in cases.candidate_keys and not cases.cells[in_cases].equals(cases.ids):
         require(
             not _mostly_among(table.ids, cases.cells[in_cases]),
             f"{cases.name} has both {cases.key!r} and {in_cases!r}, and {table.name} has only the latter. "
             f"Give --case_column={in_cases}, or rename a column.",
         )
+    return table
+
+
+def _past_own_numbers(table: Table, cases: Table) -> Table:
+    """A column such as `id` may be the case in one table, and the number of the row in another."""
+    rivals = [name for name in table.candidate_keys if name != table.key and not cases.find(name)]
+    if not rivals or fold(table.key) == "case" or not table.ids.is_unique:
+        return table
+    for name in rivals:
+        own, other = (match(ids, cases.ids.drop_duplicates()) for ids in (table.ids, table.cells[name]))
+        if (other >= 0).sum() > len(other) / 2 and (own != other).any():
+            require(
+                (other >= 0).mean() > (own >= 0).mean() + 0.1,
+                f"{table.name} has both {table.key!r} and {name!r}. Each fits the ids of the cases, but they "
+                "differ. Rename or delete the one that is not the case.",
+            )
+            return table.keyed_by(name)
     return table
 
 

@@ -6,7 +6,11 @@ from typing import Annotated, Any, get_args
 
 from l2d_jax.errors import L2DError, require
 
-_CHOICES = {"conflicts": ("error", "first", "last", "drop"), "stray_quotes": ("error", "text", "quote")}
+_CHOICES = {
+    "conflicts": ("error", "first", "last", "drop"),
+    "stray_quotes": ("error", "text", "quote"),
+    "rejected": ("drop", "keep"),
+}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,7 +42,7 @@ class Layout:
     reviewer_columns: Annotated[
         str | Sequence[str], "The reviewers in wide reviews, by name or by a pattern such as rater_*."
     ] = ()
-    drop_rows: Annotated[str | Sequence[str], "Reviews to leave out, such as AssignmentStatus=Rejected."] = ()
+    drop_rows: Annotated[str | Sequence[str], "Reviews to leave out, such as round=practice."] = ()
     label_aliases: Annotated[Mapping[object, object], "For the labels, in place of the aliases."] = (
         dataclasses.field(default_factory=dict)
     )
@@ -48,6 +52,10 @@ class Layout:
     stray_quotes: Annotated[str, "For a quote that puts rows into one cell: error, text or quote."] = "error"
     time_column: Annotated[str, "The name of the column that says when each review was given."] = "time"
     split_time: Annotated[object, "In place of a split column: the test split starts at this time."] = ""
+    rejected: Annotated[str, "For work that is marked as rejected: drop or keep."] = "drop"
+    keep_reviewers: Annotated[
+        str | Sequence[str], "Real reviewers who seem to copy the label, the vote or the classifier."
+    ] = ()
 
     def __post_init__(self) -> None:
         for flag, choices in _CHOICES.items():
@@ -55,7 +63,7 @@ class Layout:
             require(value in choices, f"--{flag} is {value!r}. Choose from: {', '.join(choices)}.")
         require(
             all("=" in rule for rule in as_names(self.drop_rows)),
-            "Write --drop_rows as COLUMN=VALUE, such as AssignmentStatus=Rejected.",
+            "Write --drop_rows as COLUMN=VALUE, such as round=practice.",
         )
         try:
             "".encode(self.encoding)

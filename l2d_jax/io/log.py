@@ -12,6 +12,7 @@ from l2d_jax.core.reviews import Reviews
 from l2d_jax.errors import require
 from l2d_jax.io.arrays import row_keys
 from l2d_jax.io.case_table import TEST, TRAIN, CaseTable, read_cases
+from l2d_jax.io.copies import without_copies
 from l2d_jax.io.inputs import Inputs, InputSources
 from l2d_jax.io.layout import Layout
 from l2d_jax.io.matrices import Matrix
@@ -54,10 +55,12 @@ class Log:
         further: Sequence[str] = (),
         classes: tuple[str, ...] = (),
         with_artificial: bool = False,
+        known: Sequence[str] = (),
     ) -> "Log":
         """In the order of the ids. The classes are those given, or the probabilities', or the labels'.
 
-        Where there are none of these, they are those that the reviewers answer.
+        Where there are none of these, they are those that the reviewers answer. The reviewers who
+        are `known` to a model are never taken for copies.
         """
         table = read_cases(cases, layout, [*further, *sources.columns], sources.images is not None)
         inputs = sources.read(layout, classes or table.named_classes(), table.table)
@@ -70,8 +73,9 @@ class Log:
         experts: tuple[str, ...] = ()
         answers, reading, artificial = Reviews.empty(), None, Reviews.empty()
         if reviews is not None:
-            experts, answers, reading, artificial = read_reviews(
-                reviews, table, classes, False, with_artificial
+            read = read_reviews(reviews, table, classes, False, with_artificial)
+            experts, answers, reading, artificial = without_copies(
+                read, table, classes, inputs.probabilities, known, labels
             )
         new_case = np.argsort(order).astype(np.int32)
         answers, artificial = (part.replace(case=new_case[part.case]) for part in (answers, artificial))
@@ -86,7 +90,7 @@ class Log:
     def times(self, purpose: str) -> np.ndarray:
         """[case], from the cases' own column of times or else of each one's first review. NaN for none."""
         table, name = self.cases.table, self.cases.layout.time_column
-        times = read_times(table, name) if table.find(name) else None
+        times = read_times(table, name, are_needed=True) if table.find(name) else None
         if times is None:
             require(
                 self.reviews.time is not None,

@@ -30,6 +30,11 @@ def class_key(name: str) -> str:
     return re.sub(r"^(-?\d+)[.,]0+$", r"\1", fold(name))
 
 
+def words(name: str) -> set[str]:
+    """Those of a name such as `AssignmentStatus` or `gold_label2`, in lower case."""
+    return set(re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold()))
+
+
 class Names:
     """Finds a name among known ones: as it is spelt, or else by its key if only one of them has that key."""
 

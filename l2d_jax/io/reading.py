@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from l2d_jax.notices import counted, warn
@@ -42,6 +42,11 @@ class Reading:
     def use(self, part: str, *columns: str | None) -> None:
         if found := [column for column in columns if column]:
             self.parts[part] = found
+
+    def stop_using(self, part: str, columns: Iterable[str]) -> None:
+        if part in self.parts:
+            dropped = set(columns)
+            self.parts[part] = [column for column in self.parts[part] if column not in dropped]
 
     def leave_out(self, count: int, reason: str, detail: str = ".", quietly: bool = False) -> None:
         """The `reason` follows "3 rows"."""

@@ -1,7 +1,6 @@
 """The layouts of a table of reviews: long or wide."""
 
 import fnmatch
-import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -15,12 +14,12 @@ from l2d_jax.io.joins import are_row_numbers, beside_labels, keyed_like
 from l2d_jax.io.layout import Layout, as_names
 from l2d_jax.io.list_cells import holds_lists, unpacked
 from l2d_jax.io.names import fold
+from l2d_jax.io.rejected import status_columns
 from l2d_jax.io.sheets import Sheet, is_positional
 from l2d_jax.io.tables import Table
 from l2d_jax.notices import counted, some, warn
 
 IF_LONG = "If the table has a row for each review, give --expert_column and --answer_column."
-_STATUS = re.compile(r"status|state$|^answer$|reject|cancel|discard", re.IGNORECASE)
 
 
 class ReviewTable(NamedTuple):
@@ -48,12 +47,6 @@ def read_log_table(
     if _is_long(sheet.head, classes, layout):
         return _read_long(sheet, cases, may_be_empty)
     return _read_wide(sheet, cases, classes, may_be_empty)
-
-
-def status_columns(table: Table) -> list[str]:
-    """Those in which a tool may mark work as rejected."""
-    named_so = filter(_STATUS.search, table.other_columns)
-    return [name for name in named_so if not _holds_sentences(table.cells[name])]
 
 
 def _is_long(head: Table, classes: Sequence[str], layout: Layout) -> bool:
@@ -105,7 +98,9 @@ def _read_wide(sheet: Sheet, cases: CaseTable, classes: Sequence[str], may_be_em
                 f"{table.name} was read as wide, without its column {label!r}, which differs from the true "
                 f"label in {counted(differing, 'row')}. {IF_LONG} If it is wide, name --reviewer_columns."
             )
-            require(len(names) > 1, cause)
+            # Columns that the cases have too are rather one reader's answers to other questions.
+            is_own = [name for name in names if not cases.head.find(name)]
+            require(len(names) > 1 and is_own and table.ids.is_unique, cause)
             warn(cause)
     if len(names) == 1 and not len(layout.reviewer_columns) and not table.ids.is_unique:
         warn(
@@ -126,7 +121,11 @@ def _named_reviewers(head: Table, layout: Layout) -> list[str]:
 def _likely_reviewers(head: Table, cases: CaseTable, classes: Sequence[str]) -> list[str]:
     """A table may hold the cases and the answers together, and the labels are no reviewer's."""
     layout = cases.layout
-    in_use = [*cases.table.reading.parts.get("input or covariate", ()), *_filter_columns(layout)]
+    in_use = [
+        *cases.table.reading.parts.get("input or covariate", ()),
+        *_filter_columns(layout),
+        *status_columns(head),
+    ]
     of_cases = {*head.candidate_keys, *map(head.find, in_use), *role_columns(head, layout).values()}
     names = [name for name in head.other_columns if name not in of_cases]
     has_class, has_other = _kinds_of_cell(head.cells[names], classes, layout)

@@ -13,16 +13,15 @@ from l2d_jax.io.class_cells import EMPTY, GAP, SKIPPED, UNKNOWN, find_classes, r
 from l2d_jax.io.joins import leave_out_unknown, match_cases
 from l2d_jax.io.layout import Layout, as_names
 from l2d_jax.io.limits import within_limit
-from l2d_jax.io.names import class_key, distinct, is_among, match
+from l2d_jax.io.names import GAPS, class_key, distinct, is_among, match
 from l2d_jax.io.reading import Reading
+from l2d_jax.io.rejected import is_rejected, status_columns
 from l2d_jax.io.review_files import list_files, read_files
-from l2d_jax.io.review_layouts import IF_LONG, ReviewTable, read_log_table, status_columns
-from l2d_jax.io.tables import Table
+from l2d_jax.io.review_layouts import IF_LONG, ReviewTable, read_log_table
 from l2d_jax.io.times import read_times
 from l2d_jax.notices import counted, some, warn
 
 _REMEDY = "Correct it, or name it in --skip, --aliases or --classes."
-_REJECTED = ("rejected", "reject", "discarded", "cancelled", "canceled", "ignore")
 
 
 class ReadReviews(NamedTuple):
@@ -48,7 +47,9 @@ def read_reviews(
     with_artificial: bool = False,
 ) -> ReadReviews:
     layout, ids = cases.layout, cases.table.ids
-    opened = _without_dropped_rows(_open(source, cases, classes, may_be_empty), layout, with_artificial)
+    opened = _without_dropped_rows(
+        _open(source, cases, classes, may_be_empty), classes, layout, with_artificial
+    )
     table, reading = opened.table, opened.table.reading
     found = _long_answers if opened.expert_column else _wide_answers
     names, row, name_position, answer, gaps = found(opened, classes, layout)
@@ -67,7 +68,7 @@ def read_reviews(
         (answer == GAP).sum(), "marked as missing", f": {some(gaps)}. For a class, give --classes."
     )
     leave_out_unknown(table, table.ids.iloc[row[(case < 0) & (answer >= 0)]])
-    times = read_times(table, layout.time_column)
+    times = read_times(table, layout.time_column, are_needed=layout.split_time != "")
     reviews = Reviews(case, expert, answer, None if times is None else times[row])
     is_usable, is_artificial = (case >= 0) & (answer >= 0), _is_artificial(opened)[row]
     real, artificial = (
@@ -84,7 +85,8 @@ def answered_classes(source: Any, cases: CaseTable) -> tuple[str, ...]:
     """Those that the answers name, for a log with neither labels nor probabilities."""
     layout, opened = cases.layout, _open(source, cases, (), False)
     cells = pd.concat([opened.table.cells[name] for name in opened.answer_columns]).drop_duplicates()
-    cells = cells[find_classes(cells, (), {}, layout.skip) == UNKNOWN]
+    found = find_classes(cells, (), {}, layout.skip)
+    cells = cells[(found == UNKNOWN) | ((found == GAP) & ~is_among(cells, GAPS))]  # as among labels
     return check_classes(distinct(with_aliases(cells, layout.aliases), class_key), opened.table.name)
 
 
@@ -103,7 +105,9 @@ def _is_artificial(opened: ReviewTable) -> np.ndarray:
     return is_among(table.cells[flags], ["true", "1"])
 
 
-def _without_dropped_rows(opened: ReviewTable, layout: Layout, with_artificial: bool) -> ReviewTable:
+def _without_dropped_rows(
+    opened: ReviewTable, classes: Sequence[str], layout: Layout, with_artificial: bool
+) -> ReviewTable:
     table, reading = opened.table, opened.table.reading
     entries = np.ones(len(table.cells), int)  # in each row
     if not opened.expert_column:
@@ -117,24 +121,22 @@ def _without_dropped_rows(opened: ReviewTable, layout: Layout, with_artificial: 
             warn(f"{table.name}: no row has {rule}. That column holds {some(table.column(name), 6)}.")
         reading.leave_out(entries[kept & dropped].sum(), f"with {rule}")
         kept &= ~dropped
+    for name in _status_columns(opened) if layout.rejected == "drop" else ():
+        if (dropped := kept & is_rejected(table, name, classes, layout)).any():
+            reading.use("status", *reading.parts.get("status", ()), name)
+            detail = f": {some(table.cells[name][dropped])}. To use that work, give --rejected=keep."
+            reading.leave_out(entries[dropped].sum(), f"marked as rejected in {name!r}", detail)
+            kept &= ~dropped
     artificial = _is_artificial(opened) & (not with_artificial)
     remedy = ". Only fit can learn from those, if it is given --artificial."
     reading.leave_out((kept & artificial).sum(), "with an artificial answer", remedy)
     kept &= ~artificial
-    table = table if kept.all() else table.at(kept)
-    _warn_of_rejected(table, [name for name in status_columns(table) if name in reading.unused])
-    return opened._replace(table=table)
+    return opened if kept.all() else opened._replace(table=table.at(kept))
 
 
-def _warn_of_rejected(table: Table, columns: Sequence[str]) -> None:
-    for name in columns:
-        is_a_flag = any(word in name.lower() for word in ("reject", "discard", "cancel"))
-        is_marked = is_among(table.cells[name], ["true", "yes", "x", "1"] if is_a_flag else _REJECTED)
-        for mark, count in table.cells[name][is_marked].value_counts().items():
-            warn(
-                f"{table.name}: {name}={mark} stands in {counted(count, 'row')}, whose answers count like "
-                f"any other. To leave them out, give --drop_rows={name}={mark}."
-            )
+def _status_columns(opened: ReviewTable) -> list[str]:
+    in_use = [opened.expert_column, *opened.answer_columns, *opened.table.reading.parts.get("answer", ())]
+    return [name for name in status_columns(opened.table) if name not in in_use]
 
 
 def _long_answers(opened: ReviewTable, classes: Sequence[str], layout: Layout) -> _Answers:

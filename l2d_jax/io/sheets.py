@@ -6,7 +6,7 @@ import os
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -28,7 +28,7 @@ from l2d_jax.io.reading import Reading
 from l2d_jax.io.tables import Table
 from l2d_jax.notices import some, warn
 
-Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame
+Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame | list[dict[str, Any]]
 
 _DAMAGE = (
     pyarrow.ArrowException,
@@ -47,6 +47,8 @@ class Sheet:
 
     def __init__(self, source: Source, role: str, keys: Sequence[str], layout: Layout = Layout()) -> None:
         self._grid: Grid
+        if isinstance(source, list) and source and all(isinstance(row, dict) for row in source):
+            source = pd.DataFrame(source)
         if isinstance(source, pd.DataFrame):
             self.name, self._grid = f"The table of {role}", FrameGrid(source)
         else:

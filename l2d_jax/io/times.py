@@ -14,10 +14,11 @@ from l2d_jax.notices import warn
 _REMEDY = "Write times as 2025-01-31 or 2025-01-31T14:30:00."
 
 
-def read_times(table: Table, name: str) -> np.ndarray | None:
+def read_times(table: Table, name: str, are_needed: bool = False) -> np.ndarray | None:
     """[row], in seconds since 1970 or as the numbers stand, and NaN for a gap. None without times.
 
     A column that is merely called `time` may hold anything, so it is passed over if it cannot be read.
+    Its numbers must also show that they say when, unless the user has asked for what needs times.
     """
     found = table.find(name)
     if name == "none" or (
@@ -32,9 +33,10 @@ def read_times(table: Table, name: str) -> np.ndarray | None:
             raise
         warn(f"{error} The times are not used.")
         return None
-    if name == "time" and _seem_durations(times[~np.isnan(times)]):
+    given = ~np.isnan(times)
+    if name == "time" and given.any() and not _say_when(times[given], table.ids[given], are_needed):
         warn(
-            f"{table.name}: the column {found!r} seems to say how long each took, and is not used. If it "
+            f"{table.name}: the column {found!r} may say how long each took, and is not used. If it "
             "says when, give it another name and put that in --time_column."
         )
         return None
@@ -42,12 +44,19 @@ def read_times(table: Table, name: str) -> np.ndarray | None:
     return None if np.isnan(times).all() else times
 
 
-def _seem_durations(times: np.ndarray) -> bool:
-    """Small numbers in no order with a long tail, where moments would be spread about evenly."""
-    if len(times) < 100 or times.max() > 1e7 or (np.diff(times) >= 0).mean() > 0.9:
-        return False
+def _say_when(times: np.ndarray, ids: pd.Series, are_needed: bool) -> bool:
+    """Whether something sets these numbers apart from durations."""
     low, middle, high = np.quantile(times, [0.05, 0.5, 0.95])
-    return bool(high - middle > 1.6 * (middle - low))
+    if low > 1000 and high < low * (2 if low > 1e7 else 1.2):  # counted from a distant epoch
+        return True
+    is_in_order = len(times) > 1 and (np.diff(times) >= 0).mean() > 0.9
+    if len(times) >= 100 and high - middle > 1.6 * (middle - low):  # a long tail, as durations have
+        return bool(are_needed and is_in_order)
+    ranks = pd.Series(times).rank()
+    is_a_count = len(times) >= 20 and np.allclose(ranks, times - times.min() + 1, atol=len(times) / 50)
+    by_case = ranks.groupby(pd.factorize(ids)[0]).agg(["size", "nunique"]).query("size > 1")
+    is_shared = len(by_case) >= 10 and (by_case["nunique"] == 1).mean() > 0.9  # as the day of a case is
+    return bool(are_needed or is_in_order or is_a_count or is_shared)
 
 
 def read_split_time(written: object) -> float:
@@ -99,7 +108,7 @@ def _forms(example: str) -> list[str]:
     """With the month first and with the day first, unless the year leads or the month is a word."""
     # A day and a month that could be either keep pandas from warning of the order that it was not asked for.
     form = guess_datetime_format(re.sub(r"^\d\d?(\D)\d\d?(?=\D)", r"01\g<1>02", example))
-    if form is None:
+    if form is None or "%Y" not in form:  # 00:01:35 is a duration
         return []
     swapped = re.sub(r"^%m(\D)%d", r"%d\1%m", form)
     return list(dict.fromkeys([form, swapped]))

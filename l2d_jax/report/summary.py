@@ -20,6 +20,8 @@ def summarise_check(summary: dict[str, Any]) -> str:
         lead += f" {summary['labelled_cases']:,} of the cases have a true label."
     if summary["classifier_accuracy"] is not None:
         lead += f" The classifier is right on {summary['classifier_accuracy']:.1%}."
+    if summary["warnings"]:
+        lead += f" See the {counted(len(summary['warnings']), 'warning')} at the end."
     classes = [[name, f"{count:,}"] for name, count in summary["classes"].items()]
     reviewers = [
         [row["expert"], f"{row['answers']:,}", interval(row["accuracy"]), interval(row["agreement"])]

@@ -9,6 +9,7 @@ import pandas as pd
 
 from l2d_jax import notices
 from l2d_jax.bayes.drift import find_drift
+from l2d_jax.io.copies import vote_of_the_others
 from l2d_jax.io.image_folder import image_paths, load_image
 from l2d_jax.io.inputs import InputSources
 from l2d_jax.io.layout import Layout
@@ -18,7 +19,7 @@ from l2d_jax.notices import some, warn
 from l2d_jax.report.intervals import proportion
 from l2d_jax.team import diagnostics
 from l2d_jax.team.covariates import Covariate
-from l2d_jax.team.reviewer_checks import vote_of_the_others, warn_of_changes, warn_of_reviewers
+from l2d_jax.team.reviewer_checks import warn_of_changes, warn_of_reviewers
 from l2d_jax.team.text_features import read_texts
 
 

@@ -22,6 +22,17 @@ def test_of_two_candidates_the_id_that_both_files_have_is_taken():
         check(numbered(REVIEWS), with_task(CASES), case_column="id")
 
 
+@pytest.mark.parametrize("names", [["id", "task_id"], ["task_id", "id"]])
+def test_a_tables_own_row_number_is_not_joined_past_the_named_case(names):
+    cases = numbered(CASES).rename(columns={"case": "id"})
+    reviews = numbered(REVIEWS).rename(columns={"case": "task_id"}).sample(frac=1, random_state=0)
+    for count in (180, 90):
+        summary = check(reviews[:count].assign(id=range(count)), cases, case_column=names)
+        assert summary["right"] == check(reviews[:count], cases, case_column=names)["right"]
+    with pytest.raises(L2DError, match=r"both 'id' and 'task_id'. Each fits"):
+        check(reviews[:60].assign(id=range(60)), cases, case_column=names)
+
+
 def test_a_named_id_beats_a_column_case_that_holds_something_else():
     assert (
         check(REVIEWS.rename(columns={"case": "id"}).assign(case="upper"), case_column="id")["right"] == RIGHT

@@ -4,23 +4,18 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import l2d_jax
 from l2d_jax import L2DError
-from tests.io.log import CASES, CLASSES, NUMBERS, PROBABILITIES, REVIEWS, RIGHT, TOP, WIDE, check
+from tests.io.log import CASES, CLASSES, NUMBERS, PROBABILITIES, REVIEWS, RIGHT, WIDE, check
 
-VOTE = WIDE.drop(columns="case").mode(axis=1)[0]
 NUMBER = {name: number for number, name in enumerate(CLASSES)}
 
 
 @pytest.mark.parametrize(
     ("column", "warning"),
-    [
-        (CASES["label"], "Never wrong: 'dan'"),
-        (TOP, "top class: 'dan'"),
-        (VOTE, "majority vote of the other reviewers: 'dan'"),
-        (CLASSES[NUMBERS // 3 % 3], "guessing: 'dan'"),
-    ],
+    [(CASES["label"], "Never wrong: 'dan'"), (CLASSES[NUMBERS // 3 % 3], "guessing: 'dan'")],
 )
-def test_a_column_that_is_no_reviewer_is_named_and_can_be_left_out(column, warning):
+def test_a_column_that_may_be_no_reviewer_is_named_and_can_be_left_out(column, warning):
     table = WIDE.assign(dan=column)
     warnings = check(table, probabilities=PROBABILITIES)["warnings"]
     assert warning in warnings and "\n" not in warnings
@@ -98,13 +93,21 @@ def test_a_class_that_nobody_gives_is_named():
     assert "ever answers 'fox'" in check(REVIEWS.replace("fox", "cat"))["warnings"]
 
 
-def test_rejected_work_is_named_with_the_flag_that_drops_it():
-    table = REVIEWS.assign(Status=np.where(REVIEWS["expert"] == "cyd", "Rejected", "Approved"))
-    assert "60 rows" in (warnings := check(table)["warnings"]) and "--drop_rows=Status=Rejected" in warnings
-    assert check(table, drop_rows="status=rejected")["right"] == {
-        name: RIGHT[name] for name in ("ann", "bob")
-    }
-    assert "no row has" in check(table, drop_rows="Status=Refused")["warnings"]
+def test_rows_can_be_dropped_by_a_value():
+    table = REVIEWS.assign(Round=np.where(REVIEWS["expert"] == "cyd", "Practice", "Main"))
+    assert check(table, drop_rows="round=practice")["right"] == {name: RIGHT[name] for name in ("ann", "bob")}
+    assert "no row has" in check(table, drop_rows="Round=Trial")["warnings"]
+
+
+def test_none_is_a_class_of_a_log_without_labels_as_it_is_of_one_with_them():
+    summary = l2d_jax.check(CASES[["case"]], REVIEWS.replace("fox", "None"))
+    assert set(summary["classes"]) == {"None", "cat", "dog"} and summary["reviews"] == 180
+
+
+def test_one_readers_findings_are_not_taken_for_reviewers():
+    cases = pd.DataFrame({"case": CASES["case"], "crack": NUMBERS % 2, "rust": NUMBERS // 2 % 2, "dent": 0})
+    with pytest.raises(L2DError, match=r"'rust', which differs from the true label in 15 rows"):
+        check(cases.assign(rust=cases["rust"] * cases["crack"]), cases, label_column="rust")
 
 
 @pytest.mark.parametrize("gap", ["", "NA"])

@@ -232,3 +232,26 @@ def test_a_dash_is_standard_output(tmp_path, capsys):
 def test_no_csv_is_written_under_another_formats_name(name):
     with pytest.raises(L2DError, match="cannot be written"):
         write_table(FORMULAS, name)
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".csv.gz", ".jsonl"])
+def test_too_many_rows_are_refused_before_they_are_parsed(suffix, monkeypatch, tmp_path):
+    """The fault in the last row would be found first otherwise."""
+    monkeypatch.setitem(LIMITS, "rows", 200)
+    path, row = tmp_path / f"log{suffix}", '{"case": "a"}\n' if suffix == ".jsonl" else "a,b\n"
+
+    def read(last):
+        content = (("" if suffix == ".jsonl" else "case,x\n") + row * 200 + last).encode()
+        path.write_bytes(gzip.compress(content) if suffix.endswith(".gz") else content)
+        return Sheet(path, "reviews", ["case"]).read()
+
+    assert len(read("").cells) == 200
+    with pytest.raises(L2DError, match="limit of 200 rows"):
+        read("a,b,c")
+
+
+def test_a_list_of_records_is_a_table():
+    assert list(Sheet([{"case": "a", "x": 1}, {"case": "b"}], "cases", ["case"]).read().cells["x"]) == [
+        "1",
+        "",
+    ]

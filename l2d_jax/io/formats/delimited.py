@@ -13,7 +13,6 @@ from l2d_jax.errors import L2DError, require
 from l2d_jax.io.formats.grids import Body, Grid
 from l2d_jax.io.formats.header import HEAD_ROWS, Header, Rows, find_header, has_key
 from l2d_jax.io.formats.text_files import TextFile
-from l2d_jax.io.limits import within_limit
 
 _SEPARATORS = ",\t;|"
 _HEAD_CHARACTERS = 2**19
@@ -38,6 +37,7 @@ class DelimitedGrid(Grid):
             self._separator = " "
         self.head: Rows = self._head(self._separator)
         require(any(map(any, self.head)), f"{file.path} is empty.")
+        file.require_few_lines(besides=self.header(keys).row + 1)
 
     def body(self, header: Header, positions: Sequence[int], most_rows: int | None = None) -> Body:
         width, empty_rows, chunks = len(header.names), 0, []
@@ -56,7 +56,6 @@ class DelimitedGrid(Grid):
             lines.append(line)
             rows.append([cells[position] for position in positions])
             if len(rows) == _ROWS_AT_ONCE:
-                within_limit(line, "rows", str(self._file.path))
                 chunks.append(pd.DataFrame(rows, lines, positions, dtype="str"))
                 lines, rows = [], []
         table = pd.concat([*chunks, pd.DataFrame(rows, pd.Index(lines, dtype=int), positions, dtype="str")])

@@ -40,6 +40,7 @@ def read_json(file: TextFile, keys: Sequence[str]) -> RecordGrid:
     first_two = list(itertools.islice(filter(None, map(str.strip, file.lines())), 2))
     require(first_two, f"{file.path} is empty.")
     if len(first_two) == 2 and all(line[0] + line[-1] == "{}" for line in first_two):
+        file.require_few_lines()
         if not label_studio.is_task(_parsed(first_two[0], file, 1)):
             return RecordGrid(functools.partial(_by_line, file), "line")
         numbered = list(_by_line(file))

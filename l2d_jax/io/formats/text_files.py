@@ -1,6 +1,7 @@
 """A user's text file, perhaps gzipped, as lines."""
 
 import codecs
+import functools
 import gzip
 import io
 from pathlib import Path
@@ -35,6 +36,15 @@ class TextFile:
 
     def lines(self) -> io.TextIOWrapper:
         return io.TextIOWrapper(io.BytesIO(self._content), self._encoding)
+
+    def require_few_lines(self, besides: int = 0) -> None:
+        """Against the limit of rows, which takes a hundred times as long to find by parsing them."""
+        if len(self._content) > LIMITS["rows"]:
+            source, count, block = self.lines(), 0, ""
+            for block in iter(functools.partial(source.read, 2**20), ""):
+                count += block.count("\n")
+                within_limit(count - besides, "rows", str(self.path))
+            within_limit(count + (not block.endswith("\n")) - besides, "rows", str(self.path))
 
     def not_text(self, remedy: str = "") -> L2DError:
         return L2DError(

@@ -1,0 +1,52 @@
+"""A column that is merely called `time` may say when, or how long."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from l2d_jax import Layout
+from l2d_jax.io.inputs import InputSources
+from l2d_jax.io.log import Log
+from tests.io.log import CASES, REVIEWS
+
+RANDOM, COUNT = np.random.default_rng(0), len(REVIEWS)
+DURATIONS = {
+    "with a long tail": RANDOM.lognormal(2, 0.6, COUNT),
+    "sorted": np.sort(RANDOM.lognormal(2, 0.6, COUNT)),
+    "even": RANDOM.integers(5, 60, COUNT),
+    "milliseconds": RANDOM.normal(9000, 1500, COUNT).round(),
+    "nanoseconds": RANDOM.integers(2 * 10**9, 4 * 10**10, COUNT),
+    "on a clock": [f"00:{number % 7:02}:{number % 60:02}" for number in range(COUNT)],
+    "timedeltas": pd.to_timedelta(RANDOM.integers(5, 60, COUNT), unit="s"),
+}
+MOMENTS = {
+    "since 1970": 1.7e9 + RANDOM.exponential(1e6, COUNT),
+    "a spreadsheet's days": 45_000 + RANDOM.integers(300, size=COUNT),
+    "in the file's order": np.arange(COUNT) // 30,
+    "a count": RANDOM.permutation(COUNT),
+    "the day of the case": np.tile(RANDOM.integers(30, size=60), 3),
+}
+
+
+def read(reviews, **layout):
+    return Log.read(CASES, reviews, InputSources(), Layout(**layout)).reviews.time
+
+
+@pytest.mark.parametrize("kind", DURATIONS)
+def test_durations_are_no_times(kind, caplog):
+    assert read(REVIEWS.assign(time=DURATIONS[kind])) is None and "not used" in caplog.text
+
+
+def test_nor_are_they_in_a_short_log():
+    assert read(REVIEWS.assign(time=DURATIONS["with a long tail"])[:30]) is None
+
+
+@pytest.mark.parametrize("kind", MOMENTS)
+def test_numbers_that_say_when_are_times(kind):
+    np.testing.assert_allclose(read(REVIEWS.assign(time=MOMENTS[kind])), MOMENTS[kind])
+
+
+def test_any_numbers_are_times_if_the_user_says_so():
+    days = DURATIONS["even"]
+    np.testing.assert_array_equal(read(REVIEWS.assign(day=days), time_column="day"), days)
+    np.testing.assert_array_equal(read(REVIEWS.assign(time=days), split_time=10), days)
