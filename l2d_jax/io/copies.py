@@ -21,6 +21,8 @@ _OF_LABEL = _OF_TRUTH | {
     *("majority", "vote", "voted", "mv", "mode", "consensus", "aggregate", "aggregated"),
 }
 _OF_MODEL = {"pred", "predicted", "prediction", "model", "classifier", "ai", "auto", "machine", "suggestion"}
+# A last reader may be called `final`, and a language model that reviews `model_b`. Nobody is called so:
+_OF_NOBODY = _OF_TRUTH | {"majority", "consensus", "aggregated", "predicted", "prediction"}
 _FEWEST = 10  # answers, to tell anything
 _BY_CHANCE = 0.05
 _NEARLY_ALL = 0.98  # since a few labels may have been corrected after the copy was made
@@ -133,7 +135,8 @@ def vote_of_the_others(reviews: Reviews, fewest_others: int = 2) -> np.ndarray:
 def _by_name(reviews: Reviews, source: np.ndarray, names: Sequence[str], telling: set[str]) -> np.ndarray:
     """[expert]: who is called after a `source` [review, or -1], and agrees with it."""
     seen, agreed = (_count(reviews, mask, len(names)) for mask in (source >= 0, source == reviews.answer))
-    return _is_called(names, telling) & (seen > 0) & (agreed >= _NEARLY_ALL * seen)
+    is_plain = _is_called(names, telling & _OF_NOBODY) & (seen > 0) & (agreed >= _NEARLY_ALL * seen)
+    return is_plain | (_is_called(names, telling) & (seen >= _FEWEST) & (agreed == seen))
 
 
 def _by_record(

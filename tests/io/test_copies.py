@@ -63,6 +63,7 @@ def test_a_name_alone_makes_no_copy_of_somebody_who_differs():
     names = {"ann": "gold", "bob": "model_b", "cyd": "final"}
     summary = check(WIDE.rename(columns=names), probabilities=PROBABILITIES)
     assert summary["right"] == {names[name]: RIGHT[name] for name in RIGHT}
+    assert "final" in check(WIDE.assign(final=CASES["label"].mask(CASES.index == 0, "dog")))["right"]
     assert "Goldberg" in check(WIDE.assign(Goldberg=CASES["label"]))["right"]
 
 
