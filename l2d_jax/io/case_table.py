@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from l2d_jax.errors import require
+from l2d_jax.errors import require, require_rows
 from l2d_jax.io.class_cells import GAP, SKIPPED, joining_classes, label_aliases, read_classes, with_aliases
 from l2d_jax.io.layout import Layout, as_names
 from l2d_jax.io.limits import within_limit
@@ -138,6 +138,7 @@ def read_cases(
     source: Any, layout: Layout, further: Sequence[str] = (), with_images: bool = False
 ) -> CaseTable:
     """From a table, or from labels alone, whose ids are their index. `further` columns must be there."""
+    require_some_rows(source, "cases")
     if isinstance(source, pd.Series | np.ndarray | list | tuple):
         require(np.ndim(source) == 1, "Give cases as a table, or as one label for each case.")
         source = pd.Series(source).to_frame(layout.label_column)
@@ -153,6 +154,12 @@ def read_cases(
         table.reading.use(role, column)
     table.reading.use("input or covariate", *further)
     return CaseTable(table, layout, sheet.head)
+
+
+def require_some_rows(source: Any, role: str) -> None:
+    """Of a table or an array in memory, which may be empty without even a header."""
+    shape = (len(source),) if isinstance(source, list | tuple) else getattr(source, "shape", ())
+    require_rows(shape[:1] != (0,), f"The {role} have no rows.")
 
 
 def role_columns(table: Table, layout: Layout) -> dict[str, str]:

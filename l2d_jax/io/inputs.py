@@ -8,9 +8,10 @@ from typing import Any
 
 import pandas as pd
 
-from l2d_jax.errors import require
+from l2d_jax.errors import NoRowsError, require
 from l2d_jax.files import local_path
 from l2d_jax.io.arrays import read_images
+from l2d_jax.io.case_table import require_some_rows
 from l2d_jax.io.image_folder import list_images
 from l2d_jax.io.layout import Layout, as_names
 from l2d_jax.io.matrices import Matrix, read_features
@@ -46,10 +47,17 @@ class InputSources:
             "Give only one of --features, --images and --text_column.",
         )
         probabilities = features = None
-        if self.probabilities is not None:
-            probabilities = read_probabilities(self.probabilities, layout, classes, cases, self.array_classes)
-        if self.features is not None:
-            features = read_features(self.features, layout, cases)
+        try:
+            require_some_rows(self.probabilities, "probabilities")
+            if (source := self.probabilities) is not None:
+                probabilities = read_probabilities(source, layout, classes, cases, self.array_classes)
+            require_some_rows(self.features, "features")
+            if self.features is not None:
+                features = read_features(self.features, layout, cases)
+            require_some_rows(self.images, "images")
+        except NoRowsError as error:
+            require(cases is None and probabilities is None, str(error))  # else cases lack their input
+            raise
         images: Path | Matrix | None = None
         if isinstance(self.images, str | os.PathLike):
             images = local_path(self.images)

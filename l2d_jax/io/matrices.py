@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from l2d_jax.errors import L2DError, require
+from l2d_jax.errors import L2DError, require, require_rows
 from l2d_jax.files import local_path
 from l2d_jax.io.joins import keyed_like
 from l2d_jax.io.layout import Layout
@@ -103,6 +103,13 @@ def read_array(source: Any, role: str, layout: Layout) -> Matrix | None:
     return None
 
 
+def require_head(sheet: Sheet) -> None:
+    """The first rows tell which column is what."""
+    if not len(sheet.head.cells):
+        sheet.read(())  # which refuses a table that has no rows at all
+        raise L2DError(f"{sheet.name} begins with too many empty rows. Delete them.")
+
+
 def read_rows(sheet: Sheet, columns: Sequence[str], cases: Table | None) -> Table:
     """One for each id."""
     table = sheet.read(columns)
@@ -125,6 +132,7 @@ def numbers(table: Table, columns: Sequence[str]) -> np.ndarray:
 
 def _read_feature_table(source: Any, layout: Layout, cases: Table | None) -> Matrix:
     sheet = Sheet(source, "features", layout.case_names, layout)
+    require_head(sheet)
     head = sheet.head
     columns = [name for name in head.other_columns if name not in head.candidate_keys]
     require(columns, f"{head.name} has no column besides {head.key!r}.")
@@ -173,6 +181,7 @@ def _read_npz(path: Path, role: str, layout: Layout) -> Matrix:
             f"{path} is damaged, or holds pickled objects, which are never loaded. {remedy}"
         ) from error
     require(ids.ndim == 1 and ids.shape == values.shape[:1], f"{path} needs one id for each row of {role}.")
+    require_rows(len(ids), f"{path} has no rows.")
     reading.parts = {"id": names[:1], role: [role]}
     table = Sheet(pd.DataFrame({"case": ids}), f"ids in {path}", ["case"]).read()
     require(len(table.ids) == len(ids) and (table.ids != "").all(), f"{path} has an empty id.")

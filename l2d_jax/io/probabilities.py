@@ -13,7 +13,7 @@ from l2d_jax.errors import L2DError, require
 from l2d_jax.io.case_table import check_classes
 from l2d_jax.io.layout import Layout, as_names
 from l2d_jax.io.limits import within_limit
-from l2d_jax.io.matrices import Matrix, as_matrix, numbers, read_array, read_rows
+from l2d_jax.io.matrices import Matrix, as_matrix, numbers, read_array, read_rows, require_head
 from l2d_jax.io.names import is_among
 from l2d_jax.io.partial_scores import find_prediction, from_top_classes, negative_and_positive
 from l2d_jax.io.probability_columns import find_columns, sum_to_one
@@ -60,7 +60,7 @@ def read_probabilities(
 
 def _read_table(source: Any, layout: Layout, expected: Sequence[str], cases: Table | None) -> Matrix:
     sheet = Sheet(source, "probabilities", layout.case_names, layout)
-    require(len(sheet.head.cells), f"{sheet.name} has no rows under its header.")
+    require_head(sheet)
     scores, classes, of_classes = find_columns(sheet.head, expected, layout)
     table = read_rows(sheet, [*scores, *of_classes], cases)
     values, reading = numbers(table, scores), table.reading

@@ -13,7 +13,7 @@ import pandas as pd
 import pyarrow
 import python_calamine
 
-from l2d_jax.errors import L2DError, require
+from l2d_jax.errors import L2DError, require, require_rows
 from l2d_jax.files import format_of, local_path
 from l2d_jax.io.formats import suffixes
 from l2d_jax.io.formats.delimited import DelimitedGrid
@@ -78,7 +78,7 @@ class Sheet:
         )
         table = self._load(self._names if self.has_unnamed_ids else names)  # where any may be the real id
         within_limit(len(table.cells), "rows", self.name)
-        require(len(table.cells) or may_be_empty, f"{self.name} has no rows under its header.")
+        require_rows(len(table.cells) or may_be_empty, f"{self.name} has no rows under its header.")
         return table
 
     def _find_keys(self, keys: Sequence[str]) -> dict[str, list[int]]:

@@ -10,6 +10,7 @@ import pandas as pd
 from l2d_jax.bayes.worth import Posterior
 from l2d_jax.core.cases import Cases
 from l2d_jax.core.reviews import Reviews
+from l2d_jax.errors import NoRowsError
 from l2d_jax.io.inputs import InputSources
 from l2d_jax.io.layout import Layout
 from l2d_jax.io.review_table import read_reviews
@@ -18,7 +19,7 @@ from l2d_jax.io.staffing import read_available
 from l2d_jax.routing.policy import NOBODY, Choice, Decisions, Policy, least_risk, require_shares
 from l2d_jax.team.model import Model
 from l2d_jax.team.queue import DECIDE_FEE, Terms, read_queue, warn_of_newcomers
-from l2d_jax.team.rows import as_table, decision_columns
+from l2d_jax.team.rows import as_table, decision_columns, no_decisions
 from l2d_jax.team.storage.folder import as_model
 
 
@@ -53,11 +54,14 @@ def decide(
     require_shares(budget, audit)
     model = as_model(model)
     model.weighing("decide")
-    given, inputs = read_queue(
-        model, cases, InputSources(probabilities, features, images, text_column, feature_columns), layout
-    )
+    terms = Terms.read(model, rota, costs, layout)
+    sources = InputSources(probabilities, features, images, text_column, feature_columns)
+    try:
+        given, inputs = read_queue(model, cases, sources, layout)
+    except NoRowsError:
+        return no_decisions(model, terms.policy([], fee, surcharge)._replace(audit=audit))
     order = given.by_id()
-    table, terms = given.at(order), Terms.read(model, rota, costs, layout)
+    table = given.at(order)
     allowed = None if available is None else read_available(available, table.table, terms.directory, layout)
     on_duty, answers = terms.on_duty, Reviews.empty()
     if reviews is not None and not (isinstance(reviews, list | pd.DataFrame) and len(reviews) == 0):

@@ -161,7 +161,8 @@ class Dispatcher:
 
     def _route(self, predicted: Predictions, policy: Policy, repeated: Choice | None) -> Columns:
         handover = functools.partial(self._model.handover, predicted, costs=self._terms.costs)
-        return route_columns(self._model, policy, predicted, repeated or policy.hand_over(handover))
+        choice = repeated or policy.hand_over(handover)
+        return route_columns(self._model, policy, predicted.prediction, predicted.p_model, choice)
 
     def _decide(
         self, predicted: Predictions, policy: Policy, reviews: Reviews, repeated: Choice | None

@@ -97,6 +97,7 @@ class Terms:
 def read_queue(
     model: Model, cases: Source | None, sources: InputSources, layout: Layout
 ) -> tuple[CaseTable, Inputs]:
+    """Raises `NoRowsError` only on a day without cases."""
     sources = model.completed(sources)
     columns = sources.columns
     if cases is not None:

@@ -7,19 +7,23 @@ import pandas as pd
 
 from l2d_jax.core.reviews import Reviews
 from l2d_jax.routing.policy import NOBODY, Choice, Decisions, Policy
-from l2d_jax.team.model import Model, Predictions
+from l2d_jax.team.model import Model
 
 WAITING = "not settled: an answer is wanted, but no capacity or budget is left for it"
+_NO_NUMBERS = np.zeros(0, int)
+_NO_CHOICE = Choice(_NO_NUMBERS, _NO_NUMBERS, *np.zeros((2, 0)), *np.zeros((2, 0), bool))
 
 Columns = dict[str, np.ndarray]  # each [case]. An empty cell is None in text, and NaN in numbers
 
 
-def route_columns(model: Model, policy: Policy, predicted: Predictions, choice: Choice) -> Columns:
+def route_columns(
+    model: Model, policy: Policy, prediction: np.ndarray, p_model: np.ndarray, choice: Choice
+) -> Columns:
     columns = {
         "case": policy.ids,
         "expert": _text(choice.expert != NOBODY, policy.names[choice.expert]),
-        "prediction": np.array(model.classes, object)[predicted.prediction],
-        "p_model": predicted.p_model,
+        "prediction": np.array(model.classes, object)[prediction],
+        "p_model": p_model,
         "p_expert": choice.p_expert,
         "margin": choice.margin,
     }
@@ -54,6 +58,15 @@ def _remarks(model: Model, policy: Policy, choice: Choice, answers: Reviews) -> 
         for row, name in sorted(zip(case[of_new].tolist(), policy.names[expert[of_new]], strict=True)):
             names[row] = name if names[row] is None else f"{names[row]}, {name}"
     return columns
+
+
+def no_routes(model: Model, policy: Policy) -> pd.DataFrame:
+    return as_table(route_columns(model, policy, _NO_NUMBERS, np.zeros(0), _NO_CHOICE), _NO_NUMBERS)
+
+
+def no_decisions(model: Model, policy: Policy) -> pd.DataFrame:
+    decisions = Decisions(_NO_NUMBERS, *np.zeros((3, 0)))
+    return as_table(decision_columns(model, policy, Reviews.empty(), decisions, _NO_CHOICE), _NO_NUMBERS)
 
 
 def as_table(columns: Columns, order: np.ndarray) -> pd.DataFrame:

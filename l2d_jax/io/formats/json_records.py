@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from l2d_jax.errors import L2DError, require
+from l2d_jax.errors import L2DError, require, require_rows
 from l2d_jax.io.formats import label_studio
 from l2d_jax.io.formats.grids import Body, Grid, as_text, header_of
 from l2d_jax.io.formats.header import Header, Rows, has_key
@@ -86,6 +86,7 @@ def _as_records(document: Any, file: TextFile, keys: Sequence[str]) -> list[Reco
             document = [dict(zip(document, row, strict=True)) for row in zip(*values, strict=True)]
         else:
             document = [document]
+    require_rows(document != [], f"{file.path} holds an empty list, and so no rows.")
     require(
         _is_list_of_objects(document),
         f"{file.path} holds no table. Save a list of objects, one for each row, as in "
