@@ -40,7 +40,7 @@ def check(
         log = Log.read(cases, reviews, sources, layout)
         all_ids, log = log.ids, log.informative()
         diagnostics.warn_if_groups_cross(log)
-        diagnostics.unseen_by_classifier(log)
+        diagnostics.appraise_classifier(log)
         diagnostics.warn_if_only_unsure(log)
         summary = _summary(log) | {"files": _readings(log, all_ids)}
     return summary | {"warnings": warnings}

@@ -29,9 +29,12 @@ from l2d_jax.notices import counted, warn
 from l2d_jax.settings import require_seed
 from l2d_jax.team import diagnostics
 from l2d_jax.team.baselines import confidence_cuts
+from l2d_jax.team.classifier_record import no_surer_than_given
+from l2d_jax.team.input_sample import InputSample
 from l2d_jax.team.model import History, Model
 from l2d_jax.team.preprocessor import Preprocessor
 from l2d_jax.team.reviewer_checks import IGNORES_TIME, USES_RECENT, warn_of_changes, warn_of_reviewers
+from l2d_jax.team.weak_reviewers import SkillBound
 from l2d_jax.training.optimizer import Optimizer
 
 # The candidates, for a method that takes gradient steps.
@@ -76,15 +79,19 @@ def fit(
         not needs_labels or log.is_test.all() or (log.labels[log.reviews.case] >= 0).any(),
         f"{method} needs true labels for reviewed cases. --method=bayes can do without.",
     )
-    log = log.to_learn_from(needs_labels).in_canonical_order()
+    whole_log, log = log, log.to_learn_from(needs_labels).in_canonical_order()
     diagnostics.require_learnable(log)
     diagnostics.warn_of_absent_classes(log)
-    warn_of_reviewers(log)
+    is_circular = bool(warn_of_reviewers(log))
+    record, is_flattered = diagnostics.appraise_classifier(whole_log)
     preprocessor, classifier, classified, is_trusted = classify_log(log, covariates, encoder, image_size)
+    if is_flattered and log.probabilities is not None:
+        classifier, classified = no_surer_than_given(classifier, classified, log.probabilities, is_trusted)
     directory = Directory(log.experts)
     assessments = read_assessments(priors, directory, log.classes, classified.labels, layout)
     diagnostics.warn_if_only_unsure(log, np.exp(classified.log_probs.max(axis=1)))
     history = History(tuple(log.lasting_ids), classified.labels, log.reviews, assessments.weight.any(axis=1))
+    history = history.replace(groups=diagnostics.group_keys(log), is_circular=is_circular)
     if (is_inferred := log.labels < 0).any():
         history = history.replace(is_inferred=is_inferred)
         logging.getLogger(__name__).info(
@@ -109,7 +116,13 @@ def fit(
     tuned = {"deferral.optimizer.learning_rate": LEARNING_RATES}
     router = best_candidate(settings, tuned, known, experts, seed, learns_answers=True).router
     cuts = confidence_cuts(classified, history, is_trusted)
-    return Model(method, tuple(directory.names), preprocessor, classifier, router, history, *cuts)
+    model = Model(method, tuple(directory.names), preprocessor, classifier, router, history, *cuts)
+    model = model.replace(input_sample=InputSample.of(whole_log, log.classes), classifier_record=record)
+    if model.weighs_answers:
+        return model
+    accuracy = (classified.log_probs.argmax(axis=1) == classified.labels)[is_trusted].mean()
+    bound = SkillBound(float(accuracy), np.zeros(len(model.experts), bool))
+    return model.with_skill_bound(bound, classified, log.reviews.at(_is_validation(log)[log.reviews.case]))
 
 
 def classify_log(

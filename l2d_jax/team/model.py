@@ -19,7 +19,10 @@ from l2d_jax.io.case_table import CaseTable
 from l2d_jax.io.inputs import Inputs, InputSources
 from l2d_jax.io.layout import as_names
 from l2d_jax.routing.policy import Handover, least_risk
+from l2d_jax.team.classifier_record import ClassifierRecord
+from l2d_jax.team.input_sample import InputSample, warn_if_features_unlike
 from l2d_jax.team.preprocessor import Preprocessor
+from l2d_jax.team.weak_reviewers import SkillBound, ceiling_of_pairs
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,6 +34,8 @@ class History(Replaceable):
       p_label: [case], the model's chance of the label, if the reviews have times. It tells a harder queue
         from a weaker reviewer.
       is_inferred: [case], whether its label was inferred from the answers, if any was.
+      groups: the hashes of the cases' groups, if any had one.
+      is_circular: whether the fit's labels seemed to follow the reviewers' own answers.
     """
 
     ids: tuple[str, ...]
@@ -39,6 +44,8 @@ class History(Replaceable):
     assessed: Array
     p_label: Array = None
     is_inferred: Array = None
+    groups: Array = None
+    is_circular: bool = False
 
     @property
     def reviews_of_labelled(self) -> Reviews:
@@ -69,6 +76,8 @@ class Model(Replaceable):
     Attributes:
       confidence_cut: the tuned baseline defers where `p_model` is at most this.
       best_reviewer_cut: the same for the baseline that takes the reviewer with the best record.
+      input_sample, classifier_record: if it was fitted on probabilities.
+      skill_bound: unless the method weighs answers, and so models each reviewer's level itself.
     """
 
     method: str
@@ -79,6 +88,9 @@ class Model(Replaceable):
     history: History
     confidence_cut: float
     best_reviewer_cut: float
+    input_sample: InputSample | None = None
+    classifier_record: ClassifierRecord | None = None
+    skill_bound: SkillBound | None = None
 
     def __repr__(self) -> str:
         return f"Model(method={self.method!r}, {len(self.classes)} classes, {len(self.experts)} reviewers)"
@@ -129,7 +141,19 @@ class Model(Replaceable):
         )
 
     def predict(self, table: CaseTable, inputs: Inputs, costs: np.ndarray | None = None) -> Predictions:
-        return self.predict_arrays(self.preprocessor(table, inputs), costs)
+        """Refuses another classifier's outputs, and warns of a batch that is unlike the fit's input."""
+        arrays = self.preprocessor(table, inputs)
+        self.require_same_classifier(inputs)
+        predicted = self.predict_arrays(arrays, costs)
+        if self.input_sample and arrays.probabilities is not None:
+            self.input_sample.warn_if_unlike(arrays.probabilities)
+        if arrays.features is not None:
+            warn_if_features_unlike(predicted.cases)
+        return predicted
+
+    def require_same_classifier(self, inputs: Inputs) -> None:
+        if self.input_sample and inputs.probabilities:
+            self.input_sample.require_same_classifier(inputs.probabilities, self.classes)
 
     def predict_arrays(self, inputs: InputArrays, costs: np.ndarray | None = None) -> Predictions:
         """With `costs` [label, decision], the prediction is the class with the least expected cost."""
@@ -150,6 +174,27 @@ class Model(Replaceable):
         cases, expert = predicted.cases, self.numbered(expert)
         if costs is None:
             gain = self.router.margins(cases, case, expert).scores
+            if self.skill_bound:
+                ceiling = ceiling_of_pairs(self._ceilings, cases.log_probs, case, expert)
+                gain = np.minimum(gain, ceiling - predicted.p_model[case])
             return Handover(gain, predicted.p_model[case] + gain)
         p_expert, cost = self.weighing("--costs").handover(cases, case, expert, costs)
         return Handover(predicted.risk[case] - cost, p_expert)
+
+    def with_skill_bound(self, bound: SkillBound, cases: Cases, held_out: Reviews) -> "Model":
+        """It spares those whose answers, on which the method was not trained, show it to be too low."""
+        model = self.replace(skill_bound=bound)
+        if not len(held_out):
+            return model
+        held_out = held_out.sorted()
+        case, expert = held_out.case, held_out.expert
+        prediction, gain = self.router.margins(cases, case, expert)
+        ceiling = ceiling_of_pairs(model._ceilings, cases.log_probs, case, expert)
+        is_lowered = (gain > 0) & (np.exp(cases.log_probs[case, prediction]) + gain > ceiling)
+        lowered = (values[is_lowered] for values in (expert, held_out.correct(cases.labels), ceiling))
+        return self.replace(skill_bound=bound.with_niches(*lowered))
+
+    @functools.cached_property
+    def _ceilings(self) -> np.ndarray:
+        assert self.skill_bound is not None
+        return self.skill_bound.ceilings(self.history.reviews, self.history.labels, len(self.classes))

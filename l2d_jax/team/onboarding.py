@@ -24,6 +24,7 @@ from l2d_jax.io.log import Log
 from l2d_jax.io.sheets import Source
 from l2d_jax.io.staffing import Directory
 from l2d_jax.notices import counted, some, warn
+from l2d_jax.team.diagnostics import apart_from_reused_ids, group_keys
 from l2d_jax.team.fitting import read_assessments, require_takes_priors
 from l2d_jax.team.model import History, Model
 from l2d_jax.team.reviewer_checks import IGNORES_TIME, USES_RECENT, warn_of_changes
@@ -60,6 +61,8 @@ def onboard(
     )
     sources = model.completed(InputSources(probabilities, features, images, text_column, feature_columns))
     log = Log.read(cases, reviews, sources, layout, classes=model.classes)
+    model.require_same_classifier(log.inputs)
+    log = apart_from_reused_ids(model.history, log)
     if in_test := int(log.is_test[log.reviews.case].sum()):
         warn(f"Left out {counted(in_test, 'review')} of test cases, which are never learnt from.")
     log, directory = log.to_learn_from(needs_labels=not model.weighs_answers), Directory(model.experts)
@@ -99,6 +102,11 @@ def onboard(
     else:
         router = model.weighing("onboard").updated_by_chances(classified, added, chances)
     updated = model.replace(experts=tuple(directory.names), router=router, history=history)
+    if bound := model.skill_bound:
+        bound = dataclasses.replace(
+            bound, has_niche=np.pad(bound.has_niche, (0, experts - len(model.experts)))
+        )
+        updated = updated.with_skill_bound(bound, classified, log.reviews)
     _advise(updated, log)
     return updated
 
@@ -161,6 +169,8 @@ def _extended(history: History, log: Log, cases: Cases, assessed: np.ndarray) ->
         assessed,
         extended(history.p_label, np.nan, p_label, log.reviews.time is not None),
         extended(history.is_inferred, False, log.labels < 0, -1 in log.labels),
+        group_keys(log, history.groups),
+        history.is_circular,
     )
 
 

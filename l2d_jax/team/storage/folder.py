@@ -22,7 +22,7 @@ from l2d_jax.team.storage.migrate import migrated
 from l2d_jax.team.storage.schema import StoredModel
 from l2d_jax.training.checkpoints import load_arrays, save_arrays
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _DOCUMENT, _LOCK = "model.json", ".lock"
 _ARRAYS = re.compile(r"arrays-[0-9a-f]{32}")
 

@@ -9,6 +9,8 @@ def migrated(model: Fields, version: int) -> Fields:
     """The fields in today's format, under which the model behaves as it did."""
     if version < 2:
         _to_format_2(model)
+    if version < 3:
+        _to_format_3(model)
     if model["best_reviewer_cut"] is None:  # it was fitted in format 1, whatever it was saved in
         model["best_reviewer_cut"] = model["confidence_cut"]
     return model
@@ -25,3 +27,8 @@ def _to_format_2(model: Fields) -> None:
         holder["reviews"] |= {"time": None, "weight": None}
     history |= {"p_label": None, "is_inferred": None}
     model["best_reviewer_cut"] = None
+
+
+def _to_format_3(model: Fields) -> None:
+    model["history"] |= {"groups": None, "is_circular": False}
+    model |= {"input_sample": None, "classifier_record": None, "skill_bound": None}

@@ -31,11 +31,14 @@ from l2d_jax.embedding.ridge import Correction
 from l2d_jax.errors import look_up
 from l2d_jax.routing.calibration import MarginMap
 from l2d_jax.settings import flatten, override
+from l2d_jax.team.classifier_record import ClassifierRecord
 from l2d_jax.team.covariates import Covariate
 from l2d_jax.team.image_features import ImageFeatures
+from l2d_jax.team.input_sample import InputSample
 from l2d_jax.team.model import History, Model
 from l2d_jax.team.preprocessor import Preprocessor
 from l2d_jax.team.text_features import TextFeatures
+from l2d_jax.team.weak_reviewers import SkillBound
 
 
 def _as_array(value: Any) -> np.ndarray:
@@ -328,6 +331,32 @@ class StoredHistory(Record):
     assessed: Array
     p_label: Array | None
     is_inferred: Array | None
+    groups: Array | None
+    is_circular: bool
+
+
+class StoredInputSample(Record):
+    runtime_class = InputSample
+
+    id_hashes: Array
+    top_class: Array
+    confidence: Array
+    is_whole_queue: bool
+
+
+class StoredClassifierRecord(Record):
+    runtime_class = ClassifierRecord
+
+    right: int
+    seen: int
+    temperature: float
+
+
+class StoredSkillBound(Record):
+    runtime_class = SkillBound
+
+    model_accuracy: float
+    has_niche: Array
 
 
 class StoredModel(Record):
@@ -342,6 +371,9 @@ class StoredModel(Record):
     history: StoredHistory
     confidence_cut: float
     best_reviewer_cut: float
+    input_sample: StoredInputSample | None
+    classifier_record: StoredClassifierRecord | None
+    skill_bound: StoredSkillBound | None
 
     @classmethod
     def of(cls, value: Model) -> dict[str, Any]:
