@@ -54,7 +54,9 @@ def test_fit_learns_from_artificial_answers_only_if_asked_and_never_remembers_th
         model = l2d_jax.fit(
             world.cases, answers, features=world.features, method="confidence", artificial=artificial
         )
-        deferred[artificial] = l2d_jax.route(model, features=world.features)["expert"].notna().mean()
+        unbounded = model.replace(skill_bound=None)
+        deferred[artificial] = l2d_jax.route(unbounded, features=world.features)["expert"].notna().mean()
+        assert l2d_jax.route(model, features=world.features)["expert"].isna().all()  # by their real record
         assert len(model.history.reviews) <= len(world.reviews)
     assert deferred[False] == 0 and deferred[True] > 0.4
     with pytest.raises(l2d_jax.L2DError, match="table that impute wrote"):

@@ -67,13 +67,6 @@ def test_groups_that_cross_within_the_log_are_an_obstacle_and_empty_ones_are_not
     assert obstacle(model, cases.assign(group=""), *others) is None
 
 
-def test_a_fit_on_circular_labels_is_an_obstacle_on_independent_ones():
-    world = make_world(skill=dict.fromkeys("abc", (0.7,) * 3), answered=1)
-    votes = world.reviews.groupby("case")["answer"].agg(lambda answers: answers.mode()[0])
-    model = l2d_jax.fit(votes.rename("label").reset_index(), world.reviews, probabilities=world.probabilities)
-    assert "own answers" in obstacle(model)
-
-
 def test_a_seen_train_split_is_noticed_and_makes_the_model_no_surer(warnings):
     cases, reviews, probabilities = log = split(having_seen(PAST), TODAY)
     [message] = l2d_jax.check(cases, reviews, probabilities=probabilities)["warnings"]

@@ -79,3 +79,14 @@ def test_a_model_that_is_saved_anew_while_it_loads_is_not_called_damaged(model, 
 
     monkeypatch.setattr(storage, "load_arrays", after_another_save)
     assert l2d_jax.load_model(folder).experts == model.experts
+
+
+def test_a_private_model_stays_private_when_it_is_saved_again(model, folder):
+    (folder / "model.json").chmod(0o600)
+    l2d_jax.save_model(model, folder)
+    stored = [path for path in folder.rglob("*") if path.name != ".lock"]
+    assert {(path.is_dir(), path.stat().st_mode & 0o777) for path in stored} == {
+        (True, 0o700),
+        (False, 0o600),
+    }
+    assert l2d_jax.load_model(folder).experts == model.experts

@@ -16,7 +16,7 @@ import filelock
 import numpy as np
 
 from l2d_jax.errors import L2DError, require
-from l2d_jax.files import digest, local_path, write_text
+from l2d_jax.files import digest, local_path, successor_folder, write_text
 from l2d_jax.team.model import Model
 from l2d_jax.team.storage.migrate import migrated
 from l2d_jax.team.storage.schema import StoredModel
@@ -54,7 +54,9 @@ def save_model(model: Model, path: str | os.PathLike[str]) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     with filelock.FileLock(folder / _LOCK):
         try:
-            save_arrays(folder / name, arrays)
+            earlier = [folder / _DOCUMENT, *folder.glob("arrays-" + "?" * 32)]
+            with successor_folder(folder / name, earlier) as scratch:
+                save_arrays(scratch, arrays)
             write_text(folder / _DOCUMENT, json.dumps(document, ensure_ascii=False, indent=1) + "\n")
         except (OSError, ValueError) as error:  # TensorStore reports a full disk as a ValueError
             _remove_arrays(folder, lambda entry: entry.startswith(name))
