@@ -24,11 +24,11 @@ def collected() -> Iterator[list[str]]:
         _collecting.reset(token)
 
 
-def some(names: Iterable[object], shown: int = 3) -> str:
+def some(names: Iterable[object], shown: int = 3, longest: int = 60) -> str:
     """The first few names, for a message."""
     distinct = list(dict.fromkeys(names))
     rest = f" and {len(distinct) - shown:,} more" if len(distinct) > shown else ""
-    return ", ".join(repr(str(name)[:60]) for name in distinct[:shown]) + rest
+    return ", ".join(repr(str(name)[:longest]) for name in distinct[:shown]) + rest
 
 
 def counted(count: int, noun: str) -> str:

@@ -122,3 +122,24 @@ def test_a_fixed_panels_router_refuses_other_experts(embedding):
     router = l2d_jax.train_deferral(embedding, X, Y, PANEL, method="confidence")
     with pytest.raises(l2d_jax.L2DError, match=r"only the experts it trained with\. Use ifd"):
         router.for_experts(X, Y, PANEL)
+
+
+def test_a_step_that_diverges_is_refused_and_tuning_passes_over_it(embedding):
+    rate, steps = "deferral.optimizer.learning_rate", {"deferral.optimizer.steps": 60}
+
+    def router(rates):
+        return l2d_jax.train_deferral(
+            embedding, X, Y, PANEL, method="softmax", settings=steps | {rate: rates}
+        )
+
+    assert router((1e30, 0.01)).job.training.optimizer.learning_rate == 0.01
+    with pytest.raises(l2d_jax.L2DError, match=r"diverged in .*rate=1e\+30', .*rate=100000.0'"):
+        router((1e30, 1e5))
+    with pytest.raises(l2d_jax.L2DError, match="diverged in 'embedding'"):
+        l2d_jax.train_embedding(X, Y, settings=SMALL | {"embedding.optimizer.learning_rate": 1e30})
+    reckless = {
+        "predictor.embedding_nn.optimizer.learning_rate": 1e6,
+        "predictor.embedding_nn.optimizer.steps": 2,
+    }
+    with pytest.raises(l2d_jax.L2DError, match="diverged in 'embedding_nn expert=0'"):
+        l2d_jax.train_expertise(embedding, X, Y, PANEL[:, 0], predictor="embedding_nn", settings=reckless)

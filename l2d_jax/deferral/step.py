@@ -26,6 +26,7 @@ from l2d_jax.routing.assignment import best_pairs
 from l2d_jax.routing.threshold import Routing, defer
 from l2d_jax.settings import check_limits, configured, require_seed, variants
 from l2d_jax.training.engine import Engine
+from l2d_jax.training.health import despite_divergence
 from l2d_jax.training.monitor import with_progress
 
 TUNABLE = ("method.", "deferral.")
@@ -48,15 +49,23 @@ def best_candidate(
     seed: int,
     learns_answers: bool = False,
 ) -> Candidate:
-    """Trains every combination of the `tuned` settings, and takes the best on the validation cases."""
+    """Trains every combination of the `tuned` settings, and takes the best on the validation cases.
+
+    One that diverges is left out.
+    """
     [name], jobs = settings.method, []
     for values, variant in variants(settings, tuned):
         check_limits(variant)
         run = " ".join([name, *(f"{path}={value}" for path, value in values.items())])
         trained = variant.method[name], variant.deferral, variant.pipeline
         jobs.append(DeferralJob(name, run, seed, *trained, known, experts, learns_answers))
-    candidates = train_routers(jobs, with_progress(settings.engine))
-    return candidates[choose(candidates, settings.routing)]
+    trainer = with_progress(settings.engine)
+
+    def best_of(jobs: list[DeferralJob]) -> Candidate:
+        candidates = train_routers(jobs, trainer)
+        return candidates[choose(candidates, settings.routing)]
+
+    return despite_divergence(best_of, jobs)
 
 
 class Routes(NamedTuple):

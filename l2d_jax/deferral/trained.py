@@ -13,8 +13,8 @@ from l2d_jax.core.problem import HeldOut, KnownExperts, PairScores
 from l2d_jax.core.reviews import Context
 from l2d_jax.deferral.contexts import Contexts, with_covariates_as_features
 from l2d_jax.deferral.method import Decision, Method, Training
-from l2d_jax.errors import require
 from l2d_jax.routing.calibration import MarginMap
+from l2d_jax.training.health import DivergenceError
 
 # Some of the pairs, the decision that covers them, and their row and column in its scores.
 _Part = tuple[np.ndarray | slice, Decision, np.ndarray | int, np.ndarray]
@@ -45,10 +45,8 @@ class TrainedRouter(Replaceable):
         decision = jax.device_get(
             _decide(self.method, self.training, self.params, self.state, hidden, context)
         )
-        require(
-            np.isfinite(decision.scores).all(),
-            f"The run {self.name!r} gives scores that are not finite. Lower its rates, in a new workdir.",
-        )
+        if not np.isfinite(decision.scores).all():
+            raise DivergenceError([self.name])
         return decision
 
     def predict(self, cases: Cases) -> np.ndarray:

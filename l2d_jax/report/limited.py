@@ -170,8 +170,9 @@ def _team(method: str, rows: pd.DataFrame, budgets: list[int]) -> Iterator[Table
     runs, blank, body = _with_simplest(method, rows), [""] * len(budgets), []
     is_complete = runs["predictor"] == COMPLETE
     lines = _lines(runs[~is_complete], ["expert_name", "artificial", "predictor_name"], "system_accuracy")
-    for expert, complete in runs[is_complete].groupby("expert_name", sort=False):
+    for expert, of_expert in runs.groupby("expert_name", sort=False):
         body += [[*line.labels, *line.cells(budgets), ""] for line in lines if line.labels[0] == expert]
+        complete = of_expert[of_expert["predictor"] == COMPLETE]
         for label, score in {COMPLETE: "system_accuracy", **ALONE}.items():
             body.append([expert, "", label, *blank, cell(complete[score])])
     title, header = f"Team accuracy with {method}", ["expert", "answers", "from"]
@@ -258,7 +259,8 @@ def _accuracy_plot(rows: pd.DataFrame, budgets: list[int]) -> Plot:
         for kind in kinds if len(kinds) else limited["artificial"].unique():
             shown = of_expert[of_expert["artificial"] == of_expert["predictor"].map(fixed_kinds).fillna(kind)]
             runs = {method: _with_simplest(method, shown) for method in shown["method_name"].unique()}
-            panels.append([panel(f"{expert}: {method}, {kind} answers", runs[method]) for method in runs])
+            if runs:  # unless all have diverged
+                panels.append([panel(f"{expert}: {name}, {kind} answers", runs[name]) for name in runs])
     note = "Bands are one deviation over seeds. Of the two members alone, the better one is drawn."
     return plot_of("Team accuracy against the label budget", note, panels)
 
@@ -283,9 +285,9 @@ def _draw(runs: pd.DataFrame, budgets: list[int], style: dict[str, dict[str, Any
         axes.fill_between(
             list(mean.index), mean - deviation, mean + deviation, color=look["color"], alpha=0.12, lw=0
         )
-    axes.axhline(
-        100 * runs.loc[is_complete, "system_accuracy"].mean(), c="black", ls="--", label="complete answers"
-    )
+    if is_complete.any():
+        bound = 100 * runs.loc[is_complete, "system_accuracy"].mean()
+        axes.axhline(bound, c="black", ls="--", label="complete answers")
     alone = {label: 100 * runs[score].mean() for label, score in ALONE.items()}
     better = max(alone, key=lambda label: alone[label])
     axes.axhline(alone[better], c="grey", ls=":" if better == "expert alone" else "-.", label=better)

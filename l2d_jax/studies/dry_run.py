@@ -29,8 +29,8 @@ def describe_study(study: Study, workdir: str | None, workers: int = 1) -> str:
     study, data, plan, _ = prepare(study, folder)
     platform.log_devices(study.engine.devices)
     finished = {*folder.records.finished(plan), *folder.carried_over(study, plan)} if folder else set()
-    needed = (part for each in embeddings_of(plan) for part in (each.fine_tuning, each.classifier, each))
-    first = list(dict.fromkeys(filter(None, needed))) if data.has_features else []
+    needed = (part for each in embeddings_of(plan) for part in each.trainings)
+    first = list(dict.fromkeys(needed)) if data.has_features else []
     trainings = first + trainings_of(plan)
     steps = sum(training.cost.steps for training in trainings)
     sections = [

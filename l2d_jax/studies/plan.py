@@ -40,6 +40,11 @@ class PlannedEmbedding(PlannedTraining):
     fine_tuning: PlannedTraining | None
     classifier: PlannedTraining | None  # the deferral methods' own network, trained without an expert
 
+    @property
+    def trainings(self) -> list[PlannedTraining]:
+        """Those networks, and itself."""
+        return list(filter(None, (self.fine_tuning, self.classifier, self)))
+
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class PlannedProblem:

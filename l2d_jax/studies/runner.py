@@ -19,11 +19,12 @@ from l2d_jax.studies.sharing import share_out
 from l2d_jax.studies.stages import carry_out
 from l2d_jax.studies.study import Study
 from l2d_jax.studies.workdir.directory import Workdir
-from l2d_jax.studies.workdir.records import key_columns
-from l2d_jax.studies.workdir.results import Results, read_results, write_results
+from l2d_jax.studies.workdir.records import key_columns, record_name
+from l2d_jax.studies.workdir.results import Results, joined, read_results, write_results
 from l2d_jax.training import hosts
 from l2d_jax.training.background import postponed_termination
 from l2d_jax.training.compilation import cache_compilations
+from l2d_jax.training.health import warning_of
 from l2d_jax.training.monitor import ProgressMonitor
 from l2d_jax.training.trainer import Trainer
 
@@ -85,11 +86,22 @@ def _run_share(prepared: Prepared, folder: Workdir, share: list[PlannedRun], pro
     hosts.wait()  # so that all read the records once they are up to date,
     finished = folder.records.finished(share)
     hosts.wait()  # and before one is added
-    if finished:
-        log.info("Resuming %s: %d of %d runs are finished.", folder.path, len(finished), len(share))
     columns, wanted = key_columns(study, plan), [run for run in share if run.name not in finished]
+    _say_where_it_resumes(folder, share, wanted)
     with progress_bar("runs", "run", len(share), len(finished)) as bar:
-        for run, results in carry_out(wanted, source, experts, trainer):
+        for run, result in carry_out(wanted, source, experts, trainer):
             if writes:
-                folder.records.write(run, results, data, columns)
+                folder.records.write(run, result, data, columns)
             bar.update()
+
+
+def _say_where_it_resumes(folder: Workdir, share: list[PlannedRun], wanted: list[PlannedRun]) -> None:
+    """With the warnings of the finished runs, which no training will give again."""
+    unfinished = set(map(record_name, wanted))
+    if finished := [name for name in map(record_name, share) if name not in unfinished]:
+        log.info("Resuming %s: %d of %d runs are finished.", folder.path, len(finished), len(share))
+    if damaged := unfinished & folder.records.stored():
+        log.info("Making %s again, for a damaged or missing file.", notices.counted(len(damaged), "run"))
+    records = filter(None, map(folder.records.read, finished))
+    for trouble in joined(record["troubles"] for record in records).items():
+        notices.warn(warning_of(*trouble))

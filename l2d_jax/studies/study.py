@@ -160,6 +160,10 @@ class Study(Replaceable):
         """The settings whose values all give rows within one run. If one grows, the run is scored again."""
         return {path: values for path, values in self.sweep.items() if path.startswith("routing.")}
 
+    def scored_as(self, row: Row) -> list[Row]:
+        """The names of the rows of results.csv that a trained method gives."""
+        return [row]
+
     def checked(self) -> Self:
         """Refuses what cannot run, and drops the settings of unused methods, predictors and experts."""
         settings = flatten(self.replace(sweep={}))

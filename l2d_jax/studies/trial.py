@@ -25,6 +25,18 @@ class Scored(NamedTuple):
     deferred: np.ndarray
 
 
+class Result(NamedTuple):
+    """Of a planned run.
+
+    Attributes:
+      rows: one for which every candidate diverged has only the columns that name it.
+      troubles: by kind, as in `training/health.py`, the trainings under this run that had it.
+    """
+
+    rows: list[Scored | Row]
+    troubles: dict[str, list[str]]
+
+
 class Problem(NamedTuple):
     """A planned problem, once its predictors are trained."""
 

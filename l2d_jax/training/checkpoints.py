@@ -2,7 +2,7 @@
 
 import contextlib
 import shutil
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,6 +13,7 @@ import orbax.checkpoint as ocp
 from l2d_jax.core.arrays import take
 from l2d_jax.errors import L2DError, require
 from l2d_jax.files import digest
+from l2d_jax.training.health import Health
 
 FORMAT_VERSION = 1
 _FINISHED = "*-" + "[0-9]" * 9  # Orbax writes under a longer name, and renames when all is on disk
@@ -21,6 +22,7 @@ _FINISHED = "*-" + "[0-9]" * 9  # Orbax writes under a longer name, and renames 
 class Saved(NamedTuple):
     step: int
     leaves: list[np.ndarray]
+    health: Health
 
 
 def save_arrays(path: Path, arrays: dict[str, np.ndarray], about: dict[str, Any] | None = None) -> None:
@@ -47,11 +49,11 @@ class Checkpoints:
     def __init__(self, folder: Path) -> None:
         self._folder = folder.resolve()
 
-    def save(self, names: Sequence[str], step: int, leaves: Sequence[np.ndarray]) -> None:
-        """Stores arrays with a first axis over `names`, and then drops these runs' earlier checkpoint."""
-        chunk = digest(*names)
+    def save(self, runs: Mapping[str, Health], step: int, leaves: Sequence[np.ndarray]) -> None:
+        """Stores arrays with a first axis over `runs`, and then drops these runs' earlier checkpoint."""
+        chunk, health = digest(*runs), {name: each._asdict() for name, each in runs.items()}
         path = self._folder / f"{chunk}-{step:09d}"
-        about = {"format_version": FORMAT_VERSION, "runs": list(names), "step": step}
+        about = {"format_version": FORMAT_VERSION, "runs": list(runs), "step": step, "health": health}
         try:
             save_arrays(path, {str(position): leaf for position, leaf in enumerate(leaves)}, about)
         except (OSError, ValueError) as error:  # TensorStore reports a full disk as a ValueError
@@ -74,7 +76,9 @@ class Checkpoints:
                 if rows := {name: row for row, name in enumerate(about["runs"]) if name in names}:
                     stored = load_arrays(path)
                     leaves = [stored[str(position)] for position in range(len(stored))]
-                    found |= {name: Saved(about["step"], take(leaves, row)) for name, row in rows.items()}
+                    for name, row in rows.items():
+                        health = Health(**about.get("health", {}).get(name, {}))
+                        found[name] = Saved(about["step"], take(leaves, row), health)
         return found
 
     def steps(self) -> dict[str, int]:

@@ -10,7 +10,6 @@ from typing import Any
 import jax
 import numpy as np
 
-from l2d_jax.notices import counted, some, warn
 from l2d_jax.progress import progress_bar
 from l2d_jax.training.engine import Engine
 from l2d_jax.training.trainer import Trainer
@@ -29,8 +28,7 @@ class ProgressMonitor:
         self._traced: set[str] = set()
 
     def start(self, stage: str, total: int, done: int) -> None:
-        self._stage, self._done, self._reports_to_trace = stage, done, 0
-        self._was_confident: dict[str, bool] = {}
+        self._done, self._reports_to_trace = done, 0
         self._writer = None
         if self._folder and done < total:
             self._writer = _summary_writer(self._folder / stage)
@@ -48,9 +46,6 @@ class ProgressMonitor:
             for scalar, values in scalars.items():
                 for name, value in zip(names, values, strict=True):
                     self._writer.add_scalar(f"{scalar}/{name}", value, last)
-        for name, share in zip(names, scalars.get("confident", ()), strict=False):
-            if first == 0 or name in self._was_confident:  # of a resumed run, the start is not known
-                self._was_confident[name] = self._was_confident.get(name, False) or share > 0
         self._bar.update(steps)
         self._reports_to_trace -= 1
         if self._reports_to_trace == 0:
@@ -63,12 +58,6 @@ class ProgressMonitor:
             jax.profiler.stop_trace()
         if self._writer:
             self._writer.close()
-        never = [name for name, was_confident in self._was_confident.items() if not was_confident]
-        if never and self._done == self._bar.total:
-            warn(
-                f"No pseudo-label passed the threshold in {counted(len(never), 'run')} of {self._stage}: "
-                f"{some(never, 1)}. Lower the predictor's threshold, or raise its steps."
-            )
 
     def _start_trace(self, folder: Path) -> None:
         options = jax.profiler.ProfileOptions()

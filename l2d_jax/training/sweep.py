@@ -5,20 +5,21 @@ import dataclasses
 import functools
 import logging
 import time
-from collections.abc import Sequence
-from typing import Protocol
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple, Protocol
 
 import jax
 import numpy as np
 
 from l2d_jax.backend import compiling, platform
 from l2d_jax.core.arrays import Tree, take
-from l2d_jax.errors import L2DError, require
+from l2d_jax.errors import require
 from l2d_jax.training import devices, footprint, hosts
 from l2d_jax.training.background import postponed_termination, prefetched
 from l2d_jax.training.checkpoints import Checkpoints, Saved
 from l2d_jax.training.chunks import plan_chunks, repeat_last
 from l2d_jax.training.engine import Engine
+from l2d_jax.training.health import Health, size_of
 from l2d_jax.training.step import SeedGroup, TrainState
 from l2d_jax.training.task import ImageTable, Resident, Run, Streamed
 
@@ -35,6 +36,11 @@ class Monitor(Protocol):
     def stop(self) -> None: ...
 
 
+class Reached(NamedTuple):
+    state: TrainState
+    health: Health
+
+
 @dataclasses.dataclass(frozen=True)
 class Sweep:
     """Its runs all stand at the same step. Each host builds the same sweep, and feeds its own devices."""
@@ -46,14 +52,19 @@ class Sweep:
     checkpoints: Checkpoints | None
     monitor: Monitor | None
 
-    def train(self) -> dict[str, TrainState]:
-        states = {run.name: self._restored(run) for run in self.runs if run.name in self.saved}
-        if self._first_step < self._steps:
+    def train(self) -> dict[str, Reached]:
+        """A run that diverges stays in its chunk, so that the others' programs and results are the same."""
+        reached = {run.name: self._restored(run) for run in self.runs if run.name in self.saved}
+        if self._first_step < self._steps and not _have_all_diverged(
+            each.health for each in reached.values()
+        ):
             chunks = self._plan()
             resident = devices.place(self._resident, len(hosts.local_part(chunks[0])), split=False)
             for chunk in chunks:
-                states |= self._train_chunk(chunk, states, resident)
-        return states
+                reached |= self._train_chunk(chunk, reached, resident)
+        return {
+            name: Reached(state, health.at_the_end(state.params)) for name, (state, health) in reached.items()
+        }
 
     @property
     def _first_step(self) -> int:
@@ -125,17 +136,17 @@ class Sweep:
         counts = range(1, self.engine.log_steps + 1)
         return max(count for count in counts if self._steps % count == 0 and self._first_step % count == 0)
 
-    def _restored(self, run: Run) -> TrainState:
+    def _restored(self, run: Run) -> Reached:
         leaves, blank = self.saved[run.name].leaves, footprint.state_shapes(self._signature)
         require(
             [leaf.shape for leaf in leaves] == [leaf.shape for leaf in jax.tree.leaves(blank)],
             f"The checkpoint of the run {run.name!r} is of another network. Use a new workdir.",
         )
-        return jax.tree.unflatten(jax.tree.structure(blank), leaves)
+        return Reached(jax.tree.unflatten(jax.tree.structure(blank), leaves), self.saved[run.name].health)
 
     def _train_chunk(
-        self, chunk: np.ndarray, restored: dict[str, TrainState], resident: Tree
-    ) -> dict[str, TrainState]:
+        self, chunk: np.ndarray, restored: dict[str, Reached], resident: Tree
+    ) -> dict[str, Reached]:
         positions, slots = np.unique(chunk, return_index=True)  # without the repeats that fill gaps
         names, local = [self.runs[position].name for position in positions], hosts.local_part(chunk)
         local_runs = [self.runs[position] for position in local.flat]
@@ -166,16 +177,19 @@ class Sweep:
         step, steps, stride = self._first_step, self._steps, self._stride()
         optimisation = compiling.LIGHT if self.engine.compile == "quick" else None
         if step:
-            states = stacked([restored[run.name] for run in local_runs])
+            states = stacked([restored[run.name].state for run in local_runs])
+            health = [restored[name].health for name in names]
         else:
             # Placed as `advance` returns them, or its second call would compile it again.
             states = devices.place(
                 devices.begin(groups_at(0, 1), resident, optimisation), len(local), split=True
             )
-        last_save = time.monotonic()
+            first_params = by_run(states.params)
+            health = [Health(float(size_of(take(first_params, row)))) for row in range(len(names))]
+        last_save, is_over = time.monotonic(), False
         feed = prefetched(functools.partial(groups_at, count=stride), range(step, steps, stride))
         with contextlib.closing(feed), postponed_termination() as stop:
-            while step < steps:
+            while not is_over:
                 first, reports = step, []
                 while step < steps and step + stride <= first + self.engine.log_steps:
                     numbers = np.arange(step, step + stride, dtype=np.int32)
@@ -190,26 +204,23 @@ class Sweep:
                 means = by_run(
                     jax.tree.map(lambda *values: np.mean(values, axis=0), *jax.device_get(reports))
                 )
-                _stop_if_diverged(names, step, [means["loss"]])
+                health = [each.after_steps(take(means, row), first == 0) for row, each in enumerate(health)]
+                is_over = step == steps or _have_all_diverged(health)
                 if self.monitor:
                     self.monitor.report(names, first, step, means)
                 is_due = hosts.on_any(time.monotonic() - last_save >= self.engine.checkpoint_seconds)
-                if is_due or stopping or step == steps:
+                if is_due or stopping or is_over:
                     on_host = by_run(states)
-                    _stop_if_diverged(names, step, jax.tree.leaves(on_host.params))
                     if self.checkpoints and hosts.is_primary():
-                        self.checkpoints.save(names, step, jax.tree.leaves(on_host))
+                        self.checkpoints.save(
+                            dict(zip(names, health, strict=True)), step, jax.tree.leaves(on_host)
+                        )
                     last_save = time.monotonic()
                 if stopping:
                     log.info("Stopped by SIGTERM at step %d. Run the same command again to resume.", step)
                     stop.exit()
-        return {name: take(on_host, row) for row, name in enumerate(names)}
+        return {name: Reached(take(on_host, row), health[row]) for row, name in enumerate(names)}
 
 
-def _stop_if_diverged(names: list[str], step: int, arrays: list[np.ndarray]) -> None:
-    for row, name in enumerate(names):
-        if not all(np.isfinite(array[row]).all() for array in arrays):
-            raise L2DError(
-                f"The loss or the weights of the run {name!r} stopped being finite by step {step}. "
-                "Try a lower learning rate, in a new workdir."
-            )
+def _have_all_diverged(runs: Iterable[Health]) -> bool:
+    return {health.has_diverged for health in runs} == {True}

@@ -172,7 +172,7 @@ def write_workdir(folder, study, settings):
 
     def save_unless_it_finishes_seed_1(self, names, step, leaves):
         stage = self._folder.relative_to(workdir / "checkpoints").as_posix()
-        if step == STEPS // 2 or "seed=0" in names[0]:
+        if step == STEPS // 2 or "seed=0" in next(iter(names)):
             return save(self, names, step, leaves)
         for row, name in enumerate(names):
             norms = [float(f"{np.linalg.norm(leaf[row]):.4g}") for leaf in leaves]

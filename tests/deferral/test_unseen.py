@@ -142,5 +142,5 @@ def test_pop_is_not_taught_by_a_query_that_is_in_its_context():
 def test_a_fine_tuning_that_diverges_is_an_error():
     fitted, random = fit("pop_finetune"), np.random.default_rng(0)
     reckless = dataclasses.replace(fitted, method=fitted.method.replace(adapt_rate=1e30))
-    with pytest.raises(L2DError, match="not finite"):
+    with pytest.raises(L2DError, match="diverged"):
         reckless.decide(QUERIES, context(random, answers(random)))

@@ -84,3 +84,13 @@ def test_latex_is_escaped():
     latex = as_latex(report())
     assert r"embedding\_fixmatch & 82.0 $\pm$ 2.0 (3) \\" in re.sub(" +", " ", latex)
     assert latex.count(r"\begin{tabular}") == 3
+
+
+def test_a_method_keeps_its_table_and_plot_when_its_complete_run_has_diverged():
+    without = report(runs=[RUNS[0], ("embedding_fixmatch", "soft", "triage", 0.7)])
+    [team] = [table for table in without.tables if table.title == "Team accuracy with softmax"]
+    assert team.rows[0][2:4] == ["embedding_fixmatch", "81.0 ± 0.0 (3)"]
+    assert [panel.title for panel in without.plots[0].panels] == [
+        "H60: softmax, hard answers",
+        "H60: triage, soft answers",
+    ]

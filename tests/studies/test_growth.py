@@ -1,14 +1,19 @@
-"""A workdir that grows, what it keeps of each run, and the report of several."""
+"""A workdir that grows, what it keeps of each run whatever goes wrong, and the report of several."""
 
+import itertools
+import json
 import re
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 
 import l2d_jax
+from l2d_jax import notices
 from l2d_jax.cli.main import main
+from l2d_jax.studies.workdir.records import Records
 from l2d_jax.training.sweep import Sweep
 from tests.samples import assert_same, count_trainings, stored_weights
 
@@ -76,10 +81,11 @@ def test_growing_trains_nothing_twice_and_ends_as_a_single_run(first, at_once, t
     pd.testing.assert_frame_equal(grown, single, atol=0.004)  # one test case
 
 
-def test_an_addition_that_failed_can_be_taken_back(first, tmp_path):
+def test_an_addition_that_failed_can_be_taken_back(first, tmp_path, monkeypatch):
     workdir = shutil.copytree(first, tmp_path / "copy")
-    with pytest.raises(l2d_jax.L2DError, match="finite"):
-        run(workdir, {RATE: (0.01, 1e38), "tune": (RATE,), "methods": ("softmax", "triage")})
+    with monkeypatch.context() as patch, pytest.raises(AttributeError):
+        patch.delattr(Sweep, "_train_chunk")
+        run(workdir, {RATE: (0.01, 0.1), "tune": (RATE,), "methods": ("softmax", "triage")})
     run(workdir)
     assert (workdir / "results.csv").read_bytes() == (first / "results.csv").read_bytes()
     assert_cases_give_the_rows(workdir)
@@ -146,3 +152,107 @@ def test_reports_merge_and_a_differing_setting_becomes_a_column(first, tmp_path,
     assert float(re.search(rb"/MediaBox \[ 0 0 ([\d.]+)", figures[0])[1]) == pytest.approx(3.3 * 72)
     with pytest.raises(l2d_jax.L2DError, match="would overwrite"):
         l2d_jax.report_studies([first, tmp_path / "seed"], first)
+
+
+def flip_a_bit(path):
+    content = bytearray(path.read_bytes())
+    content[content.index(b'"coverage": ') + 12 if path.suffix == ".json" else len(content) // 2] ^= 1
+    path.write_bytes(content)
+
+
+def truncate(path):
+    path.write_bytes(path.read_bytes()[:100])
+
+
+@pytest.mark.parametrize(
+    ("folder", "damage"),
+    [
+        *itertools.product(["records", "predictions", "weights"], [flip_a_bit, truncate]),
+        ("weights", Path.unlink),
+        ("records", lambda path: path.write_text('{"format_version": 1}')),
+    ],
+)
+def test_a_damaged_file_is_made_again_without_training(first, tmp_path, monkeypatch, folder, damage):
+    workdir = shutil.copytree(first, tmp_path / "copy")
+    damage(path := min(workdir.glob(f"{folder}/*")))
+    with pytest.raises(l2d_jax.L2DError, match=r"[Rr]un the study again"):
+        for predictor in ("complete", "embedding_nn"):
+            l2d_jax.load_run(workdir, predictor=predictor)
+    monkeypatch.delattr(Sweep, "_train_chunk")
+    run(workdir)
+    for name in ("results.csv", path.relative_to(workdir)):
+        assert (workdir / name).read_bytes() == (first / name).read_bytes()
+
+
+def test_files_without_digests_are_checked_by_reading_them_and_a_workdir_grows_past_damage(first, tmp_path):
+    workdir = shutil.copytree(first, tmp_path / "copy")
+    for path in workdir.glob("records/*"):  # as an earlier release wrote them
+        record = json.loads(path.read_text())
+        path.write_text(
+            json.dumps({key: record[key] for key in record.keys() - {"digest", "files", "troubles"}})
+        )
+    truncate(min(workdir.glob("predictions/*")))
+    truncate(max(workdir.glob("weights/*")))
+    run(workdir, {"method.softmax.alpha": (0.5, 1.0)})
+    assert_cases_give_the_rows(workdir)
+    for _, row in pd.read_csv(workdir / "results.csv").iterrows():
+        assert l2d_jax.load_run(workdir, row).params
+
+
+def test_a_users_file_in_a_workdir_stops_the_study_before_it_trains(first, tmp_path):
+    workdir = shutil.copytree(first, tmp_path / "copy")
+    (workdir / "tables.tex").write_text("edited for the paper")
+    with pytest.raises(l2d_jax.L2DError, match=r"holds 'tables\.tex'"):
+        run(workdir, {"seeds": (0, 1)})
+    assert (workdir / "tables.tex").read_text() == "edited for the paper"
+    assert count_trainings(workdir) == count_trainings(first)
+
+
+@pytest.mark.parametrize(
+    ("path", "sound", "diverged"),
+    [
+        (RATE, 0.01, ["complete", "embedding_nn"]),
+        ("embedding.optimizer.learning_rate", 0.05, ["complete", "embedding_nn"]),
+        ("predictor.embedding_nn.optimizer.learning_rate", 0.03, ["embedding_nn"]),
+    ],
+)
+def test_a_diverged_run_is_marked_and_the_rest_of_its_sweep_is_as_without_it(
+    first, tmp_path, capsys, path, sound, diverged
+):
+    workdir = shutil.copytree(first, tmp_path / "copy")
+    run(workdir, {path: (1e30, sound)})
+    rows, before = (pd.read_csv(folder / "results.csv") for folder in (workdir, first))
+    marked = rows[rows["diverged"]]
+    assert list(marked["predictor"]) == diverged and (marked[path] == 1e30).all()
+    assert marked[["f05", "system_accuracy", "coverage"]].isna().all(axis=None)
+    pd.testing.assert_frame_equal(rows[~rows["diverged"]].reset_index()[before.columns], before)
+    report = (workdir / "tables.md").read_text()
+    means, troubles = report[report.index("##") :].split("## Trainings that went wrong")
+    assert f"{len(diverged)} of {len(rows)} rows DIVERGED" in report and "1e+30" in troubles
+    assert "1e+30" not in means
+    with pytest.raises(l2d_jax.L2DError, match="diverged"):
+        l2d_jax.load_run(workdir, marked.iloc[0])
+    main(["report", str(workdir), str(first), f"--out={tmp_path}/merged"])
+    assert "diverged:" in capsys.readouterr().out
+
+
+def test_tuning_never_chooses_a_diverged_run_and_a_study_of_nothing_else_says_so(first, tmp_path):
+    rows = run(tmp_path / "tuned", {RATE: (1e30, 0.01), "tune": (RATE,)})
+    assert list(rows[RATE]) == [0.01, 0.01] and not rows["diverged"].any()
+    assert "2 trainings diverged" in (tmp_path / "tuned/report.html").read_text()
+    rows = run(tmp_path / "all", {RATE: (1e30, 1e38), "tune": (RATE,)})
+    assert list(rows["diverged"]) == [True, True] and rows[RATE].isna().all()
+    assert "Every run has diverged" in (tmp_path / "all/report.html").read_text()
+
+
+def test_a_warning_comes_again_on_every_start_and_stands_in_the_report(tmp_path, monkeypatch):
+    changes = {"predictors": ("embedding_fixmatch",), "methods": ("confidence",)}
+    changes |= {f"predictor.embedding_fixmatch.{name}": 1 for name in ("threshold", "optimizer.steps")}
+    with monkeypatch.context() as patch, pytest.raises(AttributeError):
+        patch.delattr(Records, "write")  # so that it stops after the predictor
+        run(tmp_path, changes)
+    for _ in ("resumed", "finished"):
+        with notices.collected() as warnings:
+            run(tmp_path, changes)
+        assert len(warnings) == 1 and warnings[0].startswith("No pseudo-label")
+        assert "Warning: No pseudo-label" in (tmp_path / "report.html").read_text()

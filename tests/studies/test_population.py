@@ -149,3 +149,18 @@ def test_what_cannot_run_is_refused_first(name, change, message, data_dir, tmp_p
     with pytest.raises(l2d_jax.L2DError, match=message):
         l2d_jax.run(config, tmp_path)
     assert not (tmp_path / "config.json").exists()
+
+
+@pytest.mark.slow
+def test_a_method_that_diverges_as_it_adapts_is_marked_for_each_shift(data_dir, tmp_path):
+    config, rate = small("population_blood", data_dir, "pop_finetune"), "method.pop_finetune.adapt_rate"
+    config.update_from_flattened_dict({"experts": ("stable",), rate: (1e30, 0.1)})
+    config.method.pop_finetune.adapt_steps = 1  # after which the weights are huge, but finite
+    rows = l2d_jax.run(config, tmp_path / "swept")
+    assert list(rows[[rate, "shift", "diverged"]].itertuples(index=False, name=None)) == [
+        (value, shift, value > 1) for value in (1e30, 0.1) for shift in ("id", "ood")
+    ]
+    assert list(rows["aursac"].isna()) == list(rows["diverged"])
+    config.tune = (*config.tune, rate)
+    tuned = l2d_jax.run(config, tmp_path / "tuned")
+    assert list(tuned["aursac"]) == list(rows["aursac"].dropna()) and set(tuned[rate]) == {0.1}

@@ -10,7 +10,6 @@ import numpy as np
 import pytest
 from flax import struct
 
-from l2d_jax import notices
 from l2d_jax.backend import platform
 from l2d_jax.errors import L2DError
 from l2d_jax.training.engine import Engine
@@ -139,12 +138,6 @@ def test_streamed_images_train_a_network_with_batch_statistics(tmp_path):
         assert params["Conv_0"]["bias"].min() > 0.1
 
 
-def test_a_loss_that_is_not_finite_stops_with_the_runs_name_and_saves_nothing(tmp_path):
-    with pytest.raises(L2DError, match=r"seed=0 slope=1.0 rate=1000000.0 .*finite"):
-        Trainer(folder=tmp_path).train("toy", [run(), run(rate=1e6)], SOURCE)
-    assert not list(tmp_path.glob("toy/*"))
-
-
 def test_newer_damaged_and_mismatched_checkpoints_are_refused(tmp_path):
     trainer = Trainer(folder=tmp_path)
     trainer.train("toy", [run()], SOURCE)
@@ -194,16 +187,6 @@ def test_the_monitor_shows_progress_and_writes_scalars(tmp_path, capsys):
     [events] = tmp_path.glob("toy/events.*")
     assert all(name in events.read_bytes() for name in (b"loss/seed_0", b"norm/seed_0", b"steps_per_second"))
     assert list(tmp_path.glob("toy/plugins/profile/*/perfetto_trace.json.gz"))
-
-
-def test_the_monitor_names_the_runs_in_which_no_pseudo_label_ever_passed():
-    monitor = ProgressMonitor(None)
-    with notices.collected() as warnings:
-        monitor.start("stage", 6, 0)
-        for first, shares in enumerate([[0, 0.1, 0], [0, 0, 0.2]]):
-            monitor.report("abc", first, first + 1, {"confident": np.array(shares)})
-        monitor.stop()
-    assert len(warnings) == 1 and "1 run of stage: 'a'." in warnings[0]
 
 
 def test_chunks_are_sized_from_the_devices_memory(tmp_path, monkeypatch):

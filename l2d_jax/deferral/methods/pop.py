@@ -16,6 +16,7 @@ from l2d_jax.deferral.methods.adapting import sample_contexts
 from l2d_jax.deferral.methods.surrogates import OneVsAll, Softmax, Surrogate
 from l2d_jax.networks.context import ContextRejector
 from l2d_jax.settings import static, traced
+from l2d_jax.training.health import MOST_GROWTH, size_of
 from l2d_jax.training.task import Outcome
 
 
@@ -100,6 +101,9 @@ class PopFinetune(PopQI):
             grads = jax.grad(context_loss)(rejector)
             return jax.tree.map(lambda weight, grad: weight - self.adapt_rate * grad, rejector, grads)
 
+        rejector = jax.lax.fori_loop(0, self.adapt_steps, gradient_step, params["rejector"])
+        # Exploded weights can give finite scores, which would pass for a result.
+        has_exploded = size_of(rejector, jnp) > MOST_GROWTH * size_of(params["rejector"], jnp)
         return params | {
-            "rejector": jax.lax.fori_loop(0, self.adapt_steps, gradient_step, params["rejector"])
+            "rejector": jax.tree.map(lambda each: jnp.where(has_exploded, jnp.nan, each), rejector)
         }

@@ -16,7 +16,7 @@ from l2d_jax.expertise.selection import require_enough
 from l2d_jax.notices import counted, some, warn
 from l2d_jax.settings import static
 from l2d_jax.studies.folder import FolderSettings
-from l2d_jax.studies.study import IMAGENET16H, Study
+from l2d_jax.studies.study import IMAGENET16H, Row, Study
 
 SHIFTS = ("id", "ood")
 
@@ -105,6 +105,10 @@ class PopulationStudy(Study):
 
     def real_experts(self, data: Dataset) -> list[str]:
         return [name for name in self.experts if name == REAL]
+
+    def scored_as(self, row: Row) -> list[Row]:
+        shifts = [row["shift"]] if row["shift"] else SHIFTS
+        return [row | {"shift": shift, "corruption": level} for shift in shifts for level in self.corruption]
 
     def scope(self) -> dict[str, tuple[Any, ...]]:
         scope = super().scope() | {"corruption": self.corruption}

@@ -13,7 +13,7 @@ from l2d_jax.notices import counted
 from l2d_jax.studies.study import Row
 from l2d_jax.studies.workdir import growth
 from l2d_jax.studies.workdir.directory import Workdir
-from l2d_jax.studies.workdir.results import Finished, Results, read_results, write_results
+from l2d_jax.studies.workdir.results import Finished, Results, joined, read_results, write_results
 
 Folder = str | os.PathLike[str]
 
@@ -103,9 +103,8 @@ def _merged(parts: Sequence[Finished]) -> Finished:
         remarks.append(f"Left out {counted(repeats, 'row')} that an earlier workdir has too.")
     real_experts = [name for part in parts for name in part.subject.real_experts]
     subject = parts[0].subject._replace(swept=swept, real_experts=real_experts)
-    return Finished(
-        parts[0].about, subject, rows, merged([part.whole for part in parts]), list(dict.fromkeys(remarks))
-    )
+    whole, troubles = merged([part.whole for part in parts]), joined(part.troubles for part in parts)
+    return Finished(parts[0].about, subject, rows, whole, list(dict.fromkeys(remarks)), troubles)
 
 
 def _differing(configs: Sequence[growth.Config]) -> list[str]:

@@ -1,6 +1,6 @@
 """All that reads what an earlier release left in a workdir. It runs whenever a file is opened.
 
-de4e010 kept one record for each seed, and no output by case.
+de4e010 kept one record for each seed, and no output by case. f89e09e kept no digests and no troubles.
 """
 
 import collections
@@ -39,7 +39,8 @@ def migrated_record(record: Document) -> Document:
     for row in record["rows"]:
         if "predictor" in row:  # only `bayes` gave soft answers
             row.setdefault("artificial", {COMPLETE: None, "bayes": "soft"}.get(row["predictor"], "hard"))
-    return {"cases": []} | record
+        row.setdefault("diverged", False)
+    return {"cases": [], "files": {}, "troubles": {}} | record
 
 
 def carried_over(

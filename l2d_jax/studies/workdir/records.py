@@ -17,11 +17,12 @@ from l2d_jax.errors import L2DError, require
 from l2d_jax.files import atomically, digest, write_text
 from l2d_jax.studies.plan import PlannedRun, problems_of
 from l2d_jax.studies.study import Row, Study
-from l2d_jax.studies.trial import Scored
+from l2d_jax.studies.trial import Result, Scored
 from l2d_jax.studies.workdir.migrate import migrated_record
 
 FORMAT_VERSION = 1
 Columns = dict[str, str]  # those that name a run, each with its Arrow type
+Record = dict[str, Any]
 
 # Those of predictions/ that vary by case, each with its Arrow type and its values.
 _CASE_COLUMNS: dict[str, tuple[str, Callable[[Scored, Dataset], Any]]] = {
@@ -33,6 +34,7 @@ _CASE_COLUMNS: dict[str, tuple[str, Callable[[Scored, Dataset], Any]]] = {
     "expert_correct": ("bool", lambda scored, _: scored.routed.expert_correct),
     "team_correct": ("bool", lambda scored, _: scored.routed.team_correct(scored.deferred)),
 }
+_ANY_RUN = "run_" + "[0-9a-f]" * len(digest())
 _VERSION = {"format_version": str(FORMAT_VERSION)}
 
 
@@ -59,40 +61,57 @@ class Records:
         self._workdir = workdir
 
     def finished(self, runs: Iterable[PlannedRun]) -> set[str]:
-        """The names of those that have a record."""
-        stored = self.stored()
-        return {run.name for run in runs if record_name(run) in stored}
+        """The names of those whose files are all whole. Any other is scored again from its checkpoints."""
+        records = {run.name: self.read(record_name(run)) for run in runs}
+        return {name for name, record in records.items() if record and self.has_its_files(record)}
 
     def stored(self) -> set[str]:
+        """The records that were written, whole or not."""
         return {path.stem for path in self._workdir.glob("records/*.json")}
 
-    def read(self, record: str) -> dict[str, Any]:
-        return migrated_record(read_document(self._record(record)))
+    def read(self, name: str) -> Record | None:
+        """None until the run is finished, and if the record is damaged."""
+        try:
+            record = read_document(self._record(name))
+            is_whole = "digest" not in record or record.pop("digest") == _digest_of(record)
+            return migrated_record(record) if is_whole and record["rows"] else None
+        except (FileNotFoundError, DamagedError, AttributeError, KeyError, TypeError):
+            return None
 
-    def rows(self, record: str) -> list[Row]:
-        """None until it is finished."""
-        return self.read(record)["rows"] if self._record(record).exists() else []
+    def rows(self, name: str) -> list[Row]:
+        return record["rows"] if (record := self.read(name)) else []
 
-    def write(self, run: PlannedRun, results: Sequence[Scored], data: Dataset, columns: Columns) -> None:
+    def has_its_files(self, record: Record) -> bool:
+        """Whether its predictions and weights are as they were written."""
+        if not any(record["cases"]):
+            return True
+        try:
+            if record["files"]:
+                return record["files"] == self._file_digests(record["run"])
+            safetensors.numpy.load_file(self.weights_path(record["run"]))
+            return len(pq.read_table(self.predictions_path(record["run"]))) == sum(record["cases"])
+        except (OSError, pa.ArrowException, safetensors.SafetensorError):
+            return False
+
+    def write(self, run: PlannedRun, result: Result, data: Dataset, columns: Columns) -> None:
         """The record comes last, so a run that has one has the rest too."""
-        schema = _schema(columns)
-        self._write_predictions(
-            run.name, pa.concat_tables(_predictions(each, data, schema) for each in results)
+        scored = [each for each in result.rows if isinstance(each, Scored)]
+        routers, schema = list(dict.fromkeys(each.router for each in scored)), _schema(columns)
+        if scored:
+            tables = (_predictions(each, data, schema) for each in scored)
+            self._write_predictions(run.name, pa.concat_tables(tables))
+            self._write_weights(run.name, [router.weights() for router in routers])
+        rows, cases, weights = zip(
+            *(
+                (each.row | {"diverged": False}, len(each.cases), routers.index(each.router))
+                if isinstance(each, Scored)
+                else (each | {"diverged": True}, 0, None)
+                for each in result.rows
+            ),
+            strict=True,
         )
-        routers = list(dict.fromkeys(each.router for each in results))
-        leaves = jax.tree.leaves_with_path([router.weights() for router in routers])
-        arrays = {
-            jax.tree_util.keystr(path, simple=True, separator="/"): np.array(leaf, order="C")
-            for path, leaf in leaves
-        }
-        with atomically(self.weights_path(run.name)) as scratch:
-            scratch.write_bytes(safetensors.numpy.save(arrays, _VERSION))
-        write_document(
-            self._record(record_name(run)),
-            run=run.name,
-            rows=[each.row for each in results],
-            cases=[len(each.cases) for each in results],
-            weights=[routers.index(each.router) for each in results],
+        self._write_record(
+            run, {"rows": rows, "cases": cases, "weights": weights, "troubles": result.troubles}
         )
 
     def bring_up_to_date(
@@ -102,25 +121,26 @@ class Records:
         schema, finished = _schema(columns), self.finished(plan)
         self._keep_only([run for run in plan if run.name in finished])
         for run in plan:
-            path, predictions = self._record(record_name(run)), self.predictions_path(run.name)
             if run.name not in finished:
                 if run.name in carried_over:
-                    write_document(path, run=run.name, rows=[run.row | row for row in carried_over[run.name]])
+                    self._write_record(run, {"rows": [run.row | row for row in carried_over[run.name]]})
                 continue
-            record = read_document(path)
-            if not run.row.keys() <= record["rows"][0].keys():
-                write_document(path, **record | {"rows": [run.row | row for row in record["rows"]]})
-            if predictions.exists() and pq.read_schema(predictions) != schema:
+            record, predictions = self.read(record_name(run)), self.predictions_path(run.name)
+            assert record
+            lacks_columns = predictions.exists() and pq.read_schema(predictions) != schema
+            if lacks_columns:
                 table = pq.read_table(predictions)
                 stored = dict(zip(table.column_names, table.columns, strict=True))
                 self._write_predictions(run.name, _table(schema, run.row, stored))
+            if lacks_columns or not run.row.keys() <= record["rows"][0].keys():
+                self._write_record(run, record | {"rows": [run.row | row for row in record["rows"]]})
 
     def _keep_only(self, runs: Sequence[PlannedRun]) -> None:
         """Other runs have changed their scope or been taken back. Their checkpoints stay."""
         kept = {self._record(record_name(run)) for run in runs}
         kept |= {path(run.name) for run in runs for path in (self.predictions_path, self.weights_path)}
-        for files in ("records/run_*.json", "predictions/run_*.parquet", "weights/run_*.safetensors"):
-            for path in set(self._workdir.glob(files)) - kept:
+        for files in ("records/{}.json", "predictions/{}.parquet", "weights/{}.safetensors"):
+            for path in set(self._workdir.glob(files.format(_ANY_RUN))) - kept:
                 path.unlink()
 
     def predictions_path(self, run: str) -> Path:
@@ -135,6 +155,27 @@ class Records:
     def _write_predictions(self, run: str, table: pa.Table) -> None:
         with atomically(self.predictions_path(run)) as scratch:
             pq.write_table(table, scratch, compression="zstd")
+
+    def _write_weights(self, run: str, weights: Sequence[Any]) -> None:
+        arrays = {
+            jax.tree_util.keystr(path, simple=True, separator="/"): np.array(leaf, order="C")
+            for path, leaf in jax.tree.leaves_with_path(weights)
+        }
+        with atomically(self.weights_path(run)) as scratch:
+            scratch.write_bytes(safetensors.numpy.save(arrays, _VERSION))
+
+    def _write_record(self, run: PlannedRun, content: Record) -> None:
+        files = self._file_digests(run.name) if any(content.get("cases", ())) else {}
+        record = {"run": run.name} | content | {"files": files, "format_version": FORMAT_VERSION}
+        write_document(self._record(record_name(run)), **record, digest=_digest_of(record))
+
+    def _file_digests(self, run: str) -> dict[str, str]:
+        paths = self.predictions_path(run), self.weights_path(run)
+        return {path.parent.name: digest(np.fromfile(path, np.uint8)) for path in paths}
+
+
+def _digest_of(record: Record) -> str:
+    return digest(_as_json(record))
 
 
 def _schema(columns: Columns) -> pa.Schema:
@@ -156,16 +197,25 @@ def _table(schema: pa.Schema, row: Row, by_case: Mapping[str, Any]) -> pa.Table:
     return pa.table(columns).cast(schema)
 
 
+class DamagedError(L2DError):
+    pass
+
+
 def write_document(path: Path, **content: Any) -> None:
-    document = content | {"format_version": FORMAT_VERSION}
-    write_text(path, json.dumps(document, indent=1, default=lambda array: array.tolist()) + "\n")
+    write_text(path, _as_json(content | {"format_version": FORMAT_VERSION}))
 
 
 def read_document(path: Path) -> dict[str, Any]:
     try:
         content = json.loads(path.read_bytes())
-        version = content["format_version"]
+        is_known = content["format_version"] <= FORMAT_VERSION
     except (KeyError, TypeError, ValueError) as error:
-        raise L2DError(f"{path} is damaged, or was not written by l2d. Use a new workdir.") from error
-    require(version <= FORMAT_VERSION, f"{path} has format {version}. Upgrade l2d_jax to read it.")
+        raise DamagedError(
+            f"{path} is damaged, or was not written by l2d. Restore it, or use a new workdir."
+        ) from error
+    require(is_known, f"{path} has format {content['format_version']}. Upgrade l2d_jax to read it.")
     return content
+
+
+def _as_json(document: dict[str, Any]) -> str:
+    return json.dumps(document, indent=1, default=lambda array: array.tolist()) + "\n"

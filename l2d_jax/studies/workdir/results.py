@@ -1,20 +1,25 @@
 """The finished rows of workdirs, as results.csv and as a report. Nothing here trains or reads the data."""
 
 import logging
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import pandas as pd
 
 from l2d_jax.io.writing import escaped
-from l2d_jax.report.content import Report, Subject
+from l2d_jax.report.content import Report, Subject, Table
 from l2d_jax.report.folder import ReportFolder
 from l2d_jax.report.render import as_figures, as_html, as_latex, as_markdown, as_text
 from l2d_jax.studies.kinds import STUDIES
 from l2d_jax.studies.study import Row
 from l2d_jax.studies.workdir.directory import REPORT_FILES, Workdir
 from l2d_jax.studies.workdir.records import FORMAT_VERSION
+from l2d_jax.training.health import warning_of
 
 log = logging.getLogger(__name__)
+
+
+Troubles = dict[str, list[str]]  # by kind, the trainings that had it
 
 
 class Finished(NamedTuple):
@@ -23,6 +28,7 @@ class Finished(NamedTuple):
     rows: list[Row]
     whole: list[Row]  # those of seeds that lack no run: the tables take only these, so that cells compare
     remarks: list[str]
+    troubles: Troubles
 
 
 class Results(NamedTuple):
@@ -32,39 +38,64 @@ class Results(NamedTuple):
 
 def read_results(folder: Workdir) -> Finished:
     """Of all workers' records so far."""
-    about, stored = folder.about(), folder.records.stored()
-    config, records, rows, whole, unfinished = about["config"], about["runs"], [], [], []
-    for seed, names in records.items():
-        of_seed = [row for name in names for row in folder.records.rows(name)]
+    about = folder.about()
+    config, rows, whole, unfinished = about["config"], [], [], []
+    records = {name: folder.records.read(name) for names in about["runs"].values() for name in names}
+    stored = {name: record for name, record in records.items() if record}
+    for seed, names in about["runs"].items():
+        of_seed = [row for name in names if name in stored for row in stored[name]["rows"]]
         rows += of_seed
-        if stored.issuperset(names):
+        if stored.keys() >= set(names):
             whole += of_seed
         else:
             unfinished.append(f"seed={seed}")
     dataset = about["dataset"]
     remarks = [f"Warning: {notice}" for notice in dataset["notices"]]
     if unfinished:
-        everything = [name for names in records.values() for name in names]
         remarks.append(
-            f"Incomplete: {len(set(everything) - stored):,} of {len(everything):,} "
+            f"Incomplete: {len(records) - len(stored):,} of {len(records):,} "
             f"runs are missing from {folder.path.name}. "
             f"The tables leave out {', '.join(unfinished)}."
         )
     swept = [path for path, value in config.items() if "." in path and isinstance(value, list)]
     swept = [path for path in swept if path not in config["tune"]]
     subject = Subject(dataset["name"], swept, dataset["real_experts"], config["score_on"])
-    return Finished(about, subject, rows, whole, remarks)
+    troubles = joined(record["troubles"] for record in stored.values())
+    return Finished(about, subject, rows, whole, remarks, troubles)
+
+
+def joined(troubles: Iterable[Troubles]) -> Troubles:
+    """Each training once, though many runs may need it."""
+    by_kind: dict[str, dict[str, None]] = {}
+    for kind, labels in (item for each in troubles for item in each.items()):
+        by_kind.setdefault(kind, {}).update(dict.fromkeys(labels))
+    return {kind: list(labels) for kind, labels in by_kind.items()}
+
+
+def _report(finished: Finished) -> Report:
+    study, subject = finished.about["config"]["study"], finished.subject
+    if scored := [row for row in finished.whole if not row["diverged"]]:
+        report = STUDIES[study].report(pd.DataFrame(scored, dtype=object).convert_dtypes(), subject)
+    else:
+        lead = "Every run has diverged." if finished.whole else "No seed is finished yet."
+        report = Report(f"The {study} study on {subject.dataset}", lead, [], [])
+    if 0 < len(scored) < len(finished.whole):
+        left_out = f"{len(finished.whole) - len(scored):,} of {len(finished.whole):,} rows"
+        report = report._replace(lead=f"{left_out} DIVERGED, and are in no mean. {report.lead}")
+    warnings = [f"Warning: {warning_of(*trouble)}" for trouble in finished.troubles.items()]
+    listed = [[kind, label] for kind, labels in finished.troubles.items() for label in labels]
+    table = Table("Trainings that went wrong", "", ["trouble", "training"], listed, 2, is_printed=False)
+    return report._replace(
+        remarks=[*warnings, *finished.remarks, *report.remarks], tables=report.tables + [table] * bool(listed)
+    )
 
 
 def write_results(finished: Finished, out: ReportFolder, figures: bool = False) -> Results:
-    study, subject = finished.about["config"]["study"], finished.subject
-    if finished.whole:
-        report = STUDIES[study].report(pd.DataFrame(finished.whole, dtype=object).convert_dtypes(), subject)
-    else:
-        report = Report(f"The {study} study on {subject.dataset}", "No seed is finished yet.", [], [])
-    report = report._replace(remarks=[*finished.remarks, *report.remarks])
+    report = _report(finished)
     table = pd.DataFrame(finished.rows, dtype=object).drop(columns="details", errors="ignore")
-    table = table.assign(format_version=FORMAT_VERSION)
+    table = table[sorted(table, key=lambda column: column == "diverged")].assign(
+        format_version=FORMAT_VERSION
+    )
     names = table.filter(["expert"])  # the one column that holds a user's text
     files: dict[str, str | bytes] = {
         "results.csv": table.assign(**escaped(names)[0]).to_csv(index=False, lineterminator="\n"),

@@ -43,12 +43,12 @@ def load_run(
       columns: the same as keywords, such as `seed=0, method="softmax"`.
     """
     folder = Workdir(workdir)
-    about, stored = folder.about(), folder.records.stored()
+    about = folder.about()
     require(about["columns"], f"{folder.path} is of a release that kept no output by case. {_RESCORE}")
     keys, wanted = about["columns"], dict({} if row is None else row) | columns
-    records = [
-        folder.records.read(name) for names in about["runs"].values() for name in names if name in stored
-    ]
+    records = list(
+        filter(None, (folder.records.read(name) for names in about["runs"].values() for name in names))
+    )
     unknown = (
         wanted.keys() - {*keys, "format_version"} - {name for each in records for name in each["rows"][0]}
     )
@@ -63,11 +63,12 @@ def load_run(
         for place, candidate in enumerate(record["rows"])
         if all(_equal(candidate.get(column), value) for column, value in wanted.items())
     ]
-    require(found, f"No finished run in {folder.path} has {wanted}.")
+    require(found, f"No finished run in {folder.path} has {wanted}. If one should, run the study again.")
     varied = [key for key in keys if len({record["rows"][place].get(key) for record, place in found}) > 1]
     require(len(found) == 1, f"{len(found):,} rows match. Give {some(varied, 99)} too.")
     [(record, place)] = found
     require(record["cases"], f"An earlier release finished this run, and kept no output by case. {_RESCORE}")
+    require(not record["rows"][place]["diverged"], "This run diverged, and has no weights or predictions.")
     return _read(folder, record, place)
 
 
@@ -82,8 +83,10 @@ def _equal(stored: Any, given: Any) -> bool:
 
 def _read(folder: Workdir, record: dict[str, Any], place: int) -> SavedRun:
     paths = folder.records.weights_path(record["run"]), folder.records.predictions_path(record["run"])
-    for path in paths:
-        require(path.exists(), f"{path} is missing. {_RESCORE}")
+    require(
+        folder.records.has_its_files(record),
+        f"{paths[0]} or {paths[1]} is damaged or missing. Run the study again, which makes them anew.",
+    )
     trees = traverse_util.unflatten_dict(safetensors.numpy.load_file(paths[0]), sep="/")
     weights, first = trees.get(str(record["weights"][place]), {}), sum(record["cases"][:place])
     predictions = pd.read_parquet(paths[1]).iloc[first : first + record["cases"][place]]
