@@ -17,7 +17,6 @@ from l2d_jax.io.layout import HELP, SINGLE, Layout
 from l2d_jax.io.log import Log
 from l2d_jax.io.names import class_key, match
 from l2d_jax.notices import counted, some, warn
-from l2d_jax.team import diagnostics
 
 _NONE = "none"
 # The splits that are made of training groups where the files have none, and one in how many they take.
@@ -83,7 +82,6 @@ def read_folder(folder: Path, files: FolderSettings, largest_side: int) -> Datas
         images = load_images(paths, min(typical_side(paths), largest_side))
     if inputs.probabilities:
         probabilities = inputs.probabilities.in_order(classes, "classes", class_key).rows(table.ids)
-        _warn_if_trained_on(probabilities.argmax(axis=1) == labels, splits[order])
     if files.subclass_column:  # with the label, so that a subclass lies within one class
         names = pd.factorize(table.column(files.subclass_column), sort=True)[0]
         subclasses = np.unique(names * len(classes) + labels, return_inverse=True)[1]
@@ -127,8 +125,20 @@ def _read_log(folder: Path, files: FolderSettings) -> Log:
         kept = match(cells, [value], class_key) >= 0
         require(kept.any(), f"No case has {files.only}. That column holds {some(cells)}.")
         log = log.only(kept)
-    diagnostics.warn_if_groups_cross(log)
-    return log.labelled()
+    return _without_crossing_groups(log.labelled())
+
+
+def _without_crossing_groups(log: Log) -> Log:
+    """A group keeps the cases of its first split, on which the given classifier may have trained too."""
+    if log.splits is None:
+        return log
+    is_later = log.splits > pd.Series(log.splits).groupby(_groups(log)).transform("min").to_numpy()
+    if is_later.any():
+        warn(
+            f"Left out {counted(is_later.sum(), 'validation or test case')} whose group is in an earlier "
+            f"split too: {some(log.ids[is_later])}."
+        )
+    return log.only(~is_later)
 
 
 def _find(folder: Path, role: str, name: str) -> Path | None:
@@ -149,30 +159,44 @@ def _find(folder: Path, role: str, name: str) -> Path | None:
     return found[0] if found else None
 
 
+def _groups(log: Log) -> np.ndarray:
+    column = log.cases.optional("group")
+    names = "\t" + log.ids  # a case without a group stands alone, and no group's name starts with a tab
+    return pd.factorize(names if column is None else column.mask(column == "", names), sort=True)[0]
+
+
+def _drawn(groups: np.ndarray, is_offered: np.ndarray, one_in: int) -> np.ndarray:
+    """[case]: whether its group is drawn."""
+    offered = np.unique(groups[is_offered])
+    return np.isin(groups, np.random.RandomState(0).permutation(offered)[: len(offered) // one_in])
+
+
 def _splits(log: Log) -> np.ndarray:
     """Those of the file. One that is missing, or that nobody has reviewed, gets whole training groups."""
-    given, column = log.splits, log.cases.optional("group")
-    splits = np.full(len(log.labels), TRAIN) if given is None else given
-    names = "\t" + log.ids  # a case without a group stands alone, and no group's name starts with a tab
-    groups = pd.factorize(names if column is None else column.mask(column == "", names), sort=True)[0]
+    splits, groups = np.full(len(log.labels), TRAIN) if log.splits is None else log.splits, _groups(log)
     for name, (split, one_in) in _HELD_OUT.items():
         exists = (splits == split).any()
         if exists and (log.reviewed[splits == split].any() or not log.reviewed[splits == TRAIN].any()):
             continue
-        offered = np.unique(groups[(splits == TRAIN) & (log.reviewed | ~exists)])
-        chosen = np.random.RandomState(0).permutation(offered)[: len(offered) // one_in]
-        moved = (splits == TRAIN) & np.isin(groups, chosen)
+        moved = (splits == TRAIN) & _drawn(groups, (splits == TRAIN) & (log.reviewed | ~exists), one_in)
         splits[moved] = split
         if exists or split == TEST:
             cause = f"Nobody has reviewed a {name} case" if exists else "There is no test split"
             warn(f"{cause}, so {counted(moved.sum(), 'training case')} became {name} cases.")
-    return splits
+    return _with_unseen_validation(log, splits, groups)
 
 
-def _warn_if_trained_on(correct: np.ndarray, splits: np.ndarray) -> None:
-    if seems_trained_on(correct, splits == VALIDATION, splits == TEST):
-        warn(
-            f"The classifier is right on {correct[splits == VALIDATION].mean():.1%} of the validation cases "
-            f"but {correct[splits == TEST].mean():.1%} of the test cases, as if it had trained on the "
-            "former. Every method will then defer too little. Give a validation split that it has not seen."
-        )
+def _with_unseen_validation(log: Log, splits: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """Calibrated on cases that the classifier has trained on, every method would defer too little."""
+    if log.probabilities is None:
+        return splits
+    correct, is_test = log.probabilities.argmax(axis=1) == log.labels, splits == TEST
+    if not seems_trained_on(correct, splits == VALIDATION, is_test):
+        return splits
+    moved = _drawn(groups, is_test, 2)
+    warn(
+        f"The classifier is right on {correct[splits == VALIDATION].mean():.1%} of the validation cases but "
+        f"{correct[is_test].mean():.1%} of the test cases, as if it had trained on the former. So those "
+        f"became training cases, and {counted(moved.sum(), 'test case')} took their place."
+    )
+    return np.select([moved, is_test], [VALIDATION, TEST], TRAIN)

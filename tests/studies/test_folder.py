@@ -97,3 +97,27 @@ def test_a_bad_row_or_an_ambiguous_file_is_named(folder, file, line, message):
         table.write(line + "\n")
     with pytest.raises(L2DError, match=message):
         read(folder)
+
+
+def test_a_test_case_whose_group_is_trained_on_is_left_out(folder):
+    cases = pd.read_csv(folder / "cases.csv", dtype=str, keep_default_na=False)
+    leaking = cases.index[cases["split"] == "test"][:4]
+    cases.loc[leaking, "group"] = cases.loc[cases["split"] == "train", "group"].iloc[0]
+    cases.to_csv(folder / "cases.csv", index=False)
+    with notices.collected() as warned:
+        data = read(folder)
+    assert set(cases["case"]) - set(data.ids) == set(cases["case"][leaking]) and data.sizes == (96, 24, 56)
+    assert len(warned) == 1 and warned[0].startswith("Left out 4 validation or test cases")
+
+
+def test_a_classifier_that_saw_the_training_cases_is_validated_on_half_of_the_test_groups(tmp_path):
+    case = np.arange(400)
+    labels, is_test = case % 2, case >= 200
+    predicted = labels ^ (is_test & (case % 3 == 0))
+    cases = {"case": case, "label": labels, "group": case // 4, "split": np.where(is_test, "test", "train")}
+    pd.DataFrame(cases).to_csv(tmp_path / "cases.csv", index=False)
+    outputs = {"case": case, "0": 0.9 - 0.8 * predicted, "1": 0.1 + 0.8 * predicted}
+    pd.DataFrame(outputs).to_csv(tmp_path / "probabilities.csv", index=False)
+    data = read(tmp_path)
+    assert data.sizes == (200, 100, 100) and set(data.ids[:200].astype(int)) == set(range(200))
+    assert all(len(set(data.splits[data.groups == group])) == 1 for group in data.groups)

@@ -155,6 +155,7 @@ def test_what_cannot_run_is_refused_first(name, change, message, data_dir, tmp_p
 def test_a_method_that_diverges_as_it_adapts_is_marked_for_each_shift(data_dir, tmp_path):
     config, rate = small("population_blood", data_dir, "pop_finetune"), "method.pop_finetune.adapt_rate"
     config.update_from_flattened_dict({"experts": ("stable",), rate: (1e30, 0.1)})
+    config.tune = ("deferral.optimizer.learning_rate",)
     config.method.pop_finetune.adapt_steps = 1  # after which the weights are huge, but finite
     rows = l2d_jax.run(config, tmp_path / "swept")
     assert list(rows[[rate, "shift", "diverged"]].itertuples(index=False, name=None)) == [
