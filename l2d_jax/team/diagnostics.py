@@ -119,8 +119,8 @@ def warn_if_groups_cross(log: Log) -> None:
     if crossing.any():
         warn(
             f"{log.cases.table.name}: {counted(crossing.sum(), 'group')} lie in more than one split, which "
-            f"flatters the results: {some(crossing.index[crossing])}. Keep each group in one split, for the "
-            "classifier too."
+            f"would flatter the results: {some(crossing.index[crossing])}. If they reach into the test "
+            "split, evaluate claims nothing. Keep each group in one split, for the classifier too."
         )
 
 

@@ -105,7 +105,8 @@ def fit(
         )
         history = history.replace(reviews=log.reviews.replace(weight=drift.weight), p_label=p_label)
 
-    known = KnownCases(classified, _is_validation(log), log.cases.groups())
+    is_validation = _is_validation(log)
+    known = KnownCases(classified, is_validation, log.cases.groups())
     experts = KnownExperts(len(directory.names), history.reviews.replace(time=None), assessments)
     if artificial and not METHODS[method].reads_answers:
         warn(f"{method} reads a reviewer's skill from real answers alone, so --artificial changes nothing.")
@@ -122,7 +123,7 @@ def fit(
         return model
     accuracy = (classified.log_probs.argmax(axis=1) == classified.labels)[is_trusted].mean()
     bound = SkillBound(float(accuracy), np.zeros(len(model.experts), bool))
-    return model.with_skill_bound(bound, classified, log.reviews.at(_is_validation(log)[log.reviews.case]))
+    return model.with_skill_bound(bound, classified, history.reviews.at(is_validation[log.reviews.case]))
 
 
 def classify_log(
@@ -163,9 +164,10 @@ def in_first_fold(log: Log) -> np.ndarray:
 
 
 def _is_validation(log: Log) -> np.ndarray:
-    """The validation split, if there is one beside other cases."""
-    stated = np.broadcast_to(log.splits == VALIDATION, log.labels.shape)
-    return stated if 0 < stated.mean() < 1 else in_first_fold(log)
+    """The validation split without the groups that reach outside it, if most of it is then left."""
+    stated, groups = np.broadcast_to(log.splits == VALIDATION, log.labels.shape), log.cases.groups()
+    apart = ~np.isin(groups, groups[~stated])
+    return apart if stated.sum() < 2 * apart.sum() and not apart.all() else in_first_fold(log)
 
 
 def _checked_groups(log: Log) -> np.ndarray:

@@ -22,7 +22,8 @@ _FEWEST_CHANGED, _SHARE_CHANGED = 5, 0.03  # fewer are corrections of single cas
 _NEIGHBOURS = 20
 # No rounding to one decimal moves a confidence across the first ten of these, and none to two across any.
 _LEVELS = np.append(np.arange(0.05, 1, 0.1), 0.995)
-_AUDITED = 0.15  # a selection of doubtful cases holds at most this share of the confident ones
+_FUZZ = 1.3  # a cut by margin, entropy or cost is no sharp cut in confidence
+_AUDITED = 0.2  # a selection of doubtful cases holds at most this share of the confident ones
 _REMEDY = "If the classifier or the encoder has changed, fit again on its outputs for the logged cases."
 
 
@@ -78,7 +79,7 @@ class InputSample:
         if len(now) < LARGE_BATCH or len(then) < _FEWEST_TO_COMPARE:
             return
         difference = None
-        if _differ(then, now, 0.05) and not (
+        if _differ(then, now) and not (
             _is_doubtful_part(now, then) or (not self.is_whole_queue and _is_doubtful_part(then, now))
         ):
             difference = f"the classifier's mean confidence is {now.mean():.1%}, and was {then.mean():.1%}"
@@ -120,36 +121,47 @@ def _are_same_cases(now: np.ndarray, top_class: np.ndarray, confidence: np.ndarr
     Neighbours are the yardstick, and not chance, since a file may be numbered by class or by confidence.
     """
     rows, others = np.arange(len(now)), now.shape[1] - 1
+    rank_then, rank_now = (
+        pd.Series(values).rank(pct=True).to_numpy() - 0.5 for values in (confidence, now.max(axis=1))
+    )
 
     def agreement(lag: int) -> np.ndarray:
-        today, then = now[np.roll(rows, lag), top_class], confidence
-        return today * then + (1 - today) * (1 - then) / others
+        """[2, case]: in the class, and in which cases are hard."""
+        paired = np.roll(rows, lag)
+        today = now[paired, top_class]
+        return np.array(
+            [today * confidence + (1 - today) * (1 - confidence) / others, rank_then * rank_now[paired]]
+        )
 
-    own = agreement(0)
-    gains = own - np.array([agreement(lag) for lag in range(1, min(_NEIGHBOURS, len(now) // 2) + 1)])
-    return bool((gains.mean(axis=1) > 3.5 * gains.std(axis=1, ddof=1) / len(now) ** 0.5 + 1e-6).all())
+    lags = range(1, min(_NEIGHBOURS, len(now) // 2) + 1)
+    gains = agreement(0) - np.array([agreement(lag) for lag in lags])
+    is_clear = gains.mean(axis=2) > 3.5 * gains.std(axis=2, ddof=1) / len(now) ** 0.5 + 1e-6
+    return bool(is_clear.all(axis=0).any())
 
 
-def _differ(first: np.ndarray, second: np.ndarray, least: float) -> bool:
-    """Whether the Kolmogorov-Smirnov distance between two sets of confidences clearly exceeds `least`."""
+def _differ(first: np.ndarray, second: np.ndarray) -> bool:
+    """Whether the Kolmogorov-Smirnov distance between two sets of confidences is clearly above 0.05."""
     has_one_decimal = any(np.allclose(part, part.round(1), atol=1e-3) for part in (first, second))
     levels = _LEVELS[:-1] if has_one_decimal else _LEVELS
     below = [np.searchsorted(np.sort(part), levels) / len(part) for part in (first, second)]
-    return bool(abs(below[0] - below[1]).max() > least + 1.7 * (1 / len(first) + 1 / len(second)) ** 0.5)
+    return bool(abs(below[0] - below[1]).max() > 0.05 + 1.7 * (1 / len(first) + 1 / len(second)) ** 0.5)
 
 
 def _is_doubtful_part(part: np.ndarray, whole: np.ndarray) -> bool:
-    """Whether these confidences could be the low ones of the whole, with an audit of the others."""
+    """Whether these confidences could be those of the whole below a cut, with an audit of the others.
 
-    def density(is_among: np.ndarray, of_whole: np.ndarray) -> float:
-        return float(is_among.mean() / of_whole.mean())
-
-    low, high, highest = np.quantile(whole, [0.1, 0.75, 0.9])
-    of_doubtful = density(part <= low, whole <= low)
-    is_thinned = density(part >= high, whole >= high) < _AUDITED * of_doubtful
-    is_cut = density(part >= highest, whole >= highest) < 0.02 * of_doubtful
-    lower_halves = [values[values <= np.median(part)] for values in (part, whole)]
-    return (is_thinned or is_cut) and not (len(lower_halves[1]) and _differ(*lower_halves, least=0.2))
+    Placed among the whole's, they are then dense up to the cut, and evenly thin beyond it. Those of a
+    less sure classifier taper off.
+    """
+    ordered = np.sort(whole)
+    place = (np.searchsorted(ordered, part) + np.searchsorted(ordered, part, "right")) / (2 * len(whole))
+    beyond = _FUZZ * 2 * np.median(place)
+    if beyond > 0.75:  # a cut so high leaves no room to tell
+        return bool((place > 0.9).mean() < 0.015)
+    thin = (place > (1 + beyond) / 2).mean()
+    taper = (place > beyond).mean() - 2 * thin
+    is_thinned = 2 * thin / (1 - beyond) < _AUDITED * 0.5 / (np.median(place) + 1e-9)
+    return bool(is_thinned and taper < 0.04 + 2 * ((place > beyond).mean() / len(part)) ** 0.5)
 
 
 def _class_mix_differs(

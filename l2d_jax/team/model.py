@@ -191,8 +191,8 @@ class Model(Replaceable):
         prediction, gain = self.router.margins(cases, case, expert)
         ceiling = ceiling_of_pairs(model._ceilings, cases.log_probs, case, expert)
         is_lowered = (gain > 0) & (np.exp(cases.log_probs[case, prediction]) + gain > ceiling)
-        lowered = (values[is_lowered] for values in (expert, held_out.correct(cases.labels), ceiling))
-        return self.replace(skill_bound=bound.with_niches(*lowered))
+        spared = bound.with_niches(held_out.at(is_lowered), cases.labels, ceiling[is_lowered])
+        return self.replace(skill_bound=spared)
 
     @functools.cached_property
     def _ceilings(self) -> np.ndarray:

@@ -102,11 +102,9 @@ def onboard(
     else:
         router = model.weighing("onboard").updated_by_chances(classified, added, chances)
     updated = model.replace(experts=tuple(directory.names), router=router, history=history)
-    if bound := model.skill_bound:
-        bound = dataclasses.replace(
-            bound, has_niche=np.pad(bound.has_niche, (0, experts - len(model.experts)))
-        )
-        updated = updated.with_skill_bound(bound, classified, log.reviews)
+    if model.skill_bound:
+        bound = model.skill_bound.after(model.history.reviews, history.reviews, experts)
+        updated = updated.with_skill_bound(bound, classified, added.reviews)
     _advise(updated, log)
     return updated
 

@@ -29,7 +29,7 @@ class SkillBound:
         """
         shape = len(self.has_niche) + 1, classes
         cells = reviews.expert.astype(int) * classes + labels[reviews.case]
-        weight = np.ones(len(reviews)) if reviews.weight is None else reviews.weight
+        weight = _weights(reviews)
         right, seen = (
             np.bincount(cells, values, shape[0] * classes).reshape(shape)
             for values in (weight * reviews.correct(labels), weight)
@@ -41,16 +41,25 @@ class SkillBound:
         hopeful = (by_class + _deviation(by_class, seen + _PRIOR_ANSWERS)).clip(max=1)
         return np.where(is_weak & ~np.append(self.has_niche, False)[:, None], hopeful, 1.0)
 
-    def with_niches(self, expert: np.ndarray, correct: np.ndarray, ceiling: np.ndarray) -> Self:
+    def with_niches(self, reviews: Reviews, labels: np.ndarray, ceiling: np.ndarray) -> Self:
         """From held-out reviews that their `ceiling` would have kept from the reviewer.
 
         A record by class does not show who is good at night, or on one kind of image.
         """
         excess, variance = (
-            np.bincount(expert, values, len(self.has_niche))
-            for values in (correct - ceiling, ceiling * (1 - ceiling))
+            np.bincount(reviews.expert, _weights(reviews) * values, len(self.has_niche))
+            for values in (reviews.correct(labels) - ceiling, ceiling * (1 - ceiling))
         )
         return dataclasses.replace(self, has_niche=self.has_niche | (excess > 2 * variance**0.5 + 1))
+
+    def after(self, earlier: Reviews, now: Reviews, experts: int) -> Self:
+        """For so many experts. A niche is forgotten with the `earlier` answers, with which `now` begins."""
+        before, kept = (
+            np.bincount(earlier.expert, _weights(reviews)[: len(earlier)], experts)
+            for reviews in (earlier, now)
+        )
+        has_niche = np.pad(self.has_niche, (0, experts - len(self.has_niche)))
+        return dataclasses.replace(self, has_niche=has_niche & (kept > before / 2))
 
 
 def ceiling_of_pairs(
@@ -61,6 +70,10 @@ def ceiling_of_pairs(
     for pairs in np.array_split(bounded, 1 + len(bounded) * ceilings.shape[1] // _CELLS_AT_ONCE):
         ceiling[pairs] = (np.exp(log_probs[case[pairs]]) * ceilings[expert[pairs]]).sum(axis=1)
     return ceiling
+
+
+def _weights(reviews: Reviews) -> np.ndarray:
+    return np.ones(len(reviews)) if reviews.weight is None else reviews.weight
 
 
 def _deviation(mean: np.ndarray, count: np.ndarray) -> np.ndarray:

@@ -10,6 +10,7 @@ from l2d_jax import Layout
 from l2d_jax.io.inputs import InputSources
 from l2d_jax.io.log import Log
 from l2d_jax.team.diagnostics import appraise_classifier, obstacle_to_trust
+from l2d_jax.team.fitting import _is_validation
 from tests.team.world import CLASSES, PAST, TODAY, make_world
 
 
@@ -65,6 +66,23 @@ def test_groups_that_cross_within_the_log_are_an_obstacle_and_empty_ones_are_not
     cases, *others = split(PAST, TODAY)
     assert "groups" in obstacle(model, cases.assign(group=np.arange(1200) % 600), *others)
     assert obstacle(model, cases.assign(group=""), *others) is None
+
+
+def test_no_validation_case_shares_a_group_with_a_training_case():
+    def validation(group):
+        cases = PAST.cases.assign(group=group, split=np.repeat(["train", "validation"], [400, 200]))
+        return _is_validation(read(cases, PAST.reviews, PAST.probabilities))
+
+    assert list(np.flatnonzero(validation(np.arange(600) // 3))) == list(range(402, 600))
+    of_all_crossing = validation(np.arange(600) % 200).reshape(3, 200)
+    assert (of_all_crossing == of_all_crossing[0]).all() and of_all_crossing.mean() == 0.2
+
+
+def test_a_fit_on_circular_labels_is_an_obstacle_on_independent_ones():
+    world = make_world(skill=dict.fromkeys("abc", (0.7,) * 3), answered=1)
+    votes = world.reviews.groupby("case")["answer"].agg(lambda answers: answers.mode()[0])
+    model = l2d_jax.fit(votes.rename("label").reset_index(), world.reviews, probabilities=world.probabilities)
+    assert "own answers" in obstacle(model)
 
 
 def test_a_seen_train_split_is_noticed_and_makes_the_model_no_surer(warnings):
