@@ -22,7 +22,7 @@ _FEWEST_CHANGED, _SHARE_CHANGED = 5, 0.03  # fewer are corrections of single cas
 _NEIGHBOURS = 20
 # No rounding to one decimal moves a confidence across the first ten of these, and none to two across any.
 _LEVELS = np.append(np.arange(0.05, 1, 0.1), 0.995)
-_FUZZ = 1.3  # a cut by margin, entropy or cost is no sharp cut in confidence
+_FUZZ = 0.12  # of all cases: a cut by margin, entropy or cost is no sharp cut in confidence
 _AUDITED = 0.2  # a selection of doubtful cases holds at most this share of the confident ones
 _REMEDY = "If the classifier or the encoder has changed, fit again on its outputs for the logged cases."
 
@@ -155,13 +155,14 @@ def _is_doubtful_part(part: np.ndarray, whole: np.ndarray) -> bool:
     """
     ordered = np.sort(whole)
     place = (np.searchsorted(ordered, part) + np.searchsorted(ordered, part, "right")) / (2 * len(whole))
-    beyond = _FUZZ * 2 * np.median(place)
-    if beyond > 0.75:  # a cut so high leaves no room to tell
-        return bool((place > 0.9).mean() < 0.015)
+    cut = 2 * np.median(place) + 1e-9
+    beyond = cut + min(0.4 * cut, _FUZZ)
+    if beyond > 0.8:  # a cut so high leaves no room to tell
+        return bool((place > 0.9).mean() < 0.005)
     thin = (place > (1 + beyond) / 2).mean()
     taper = (place > beyond).mean() - 2 * thin
-    is_thinned = 2 * thin / (1 - beyond) < _AUDITED * 0.5 / (np.median(place) + 1e-9)
-    return bool(is_thinned and taper < 0.04 + 2 * ((place > beyond).mean() / len(part)) ** 0.5)
+    is_thinned = 2 * thin / (1 - beyond) < _AUDITED / cut
+    return bool(is_thinned and taper < 0.05 * (1 - beyond) + 2 * ((place > beyond).mean() / len(part)) ** 0.5)
 
 
 def _class_mix_differs(

@@ -60,7 +60,7 @@ def onboard(
         "An array's reviewers are its columns' numbers. Give one for each known one too, or a DataFrame.",
     )
     sources = model.completed(InputSources(probabilities, features, images, text_column, feature_columns))
-    log = Log.read(cases, reviews, sources, layout, classes=model.classes)
+    log = Log.read(cases, reviews, sources, layout, classes=model.classes, known=model.experts)
     model.require_same_classifier(log.inputs)
     log = apart_from_reused_ids(model.history, log)
     if in_test := int(log.is_test[log.reviews.case].sum()):
