@@ -22,7 +22,7 @@ from l2d_jax.io.formats.header import HEAD_ROWS, has_key, key_parts, seems_to_be
 from l2d_jax.io.formats.json_records import read_json
 from l2d_jax.io.formats.text_files import TextFile
 from l2d_jax.io.layout import Layout
-from l2d_jax.io.limits import within_limit
+from l2d_jax.io.limits import LIMITS, within_limit
 from l2d_jax.io.names import fold
 from l2d_jax.io.reading import Reading
 from l2d_jax.io.tables import Table
@@ -39,6 +39,7 @@ _DAMAGE = (
     zlib.error,
 )
 _UNNAMED = ("", "Unnamed: 0")  # the second is what pandas calls an index that it has read back
+_BY_CASE = ("cases", "probabilities", "features")  # whose every id is a case
 _EXAMPLES = {"cases": "case,label", "reviews": "case,expert,answer", "rota": "expert,capacity"}
 
 
@@ -76,6 +77,9 @@ class Sheet:
             not any(twice),
             f"{self.name} has the column {some(filter(None, twice))} twice. Rename or delete one.",
         )
+        if self._role in _BY_CASE and self._grid.size > LIMITS["cases"]:  # refuse before all are loaded
+            first = self._load([], LIMITS["cases"] + HEAD_ROWS).cells
+            within_limit(first[list(self._keys)].nunique().min(), "cases", self.name)
         table = self._load(self._names if self.has_unnamed_ids else names)  # where any may be the real id
         within_limit(len(table.cells), "rows", self.name)
         require_rows(len(table.cells) or may_be_empty, f"{self.name} has no rows under its header.")

@@ -250,6 +250,15 @@ def test_too_many_rows_are_refused_before_they_are_parsed(suffix, monkeypatch, t
         read("a,b,c")
 
 
+def test_too_many_cases_are_refused_before_the_rest_is_parsed_but_repeats_are_not(monkeypatch, tmp_path):
+    monkeypatch.setitem(LIMITS, "cases", 200)
+    (path := tmp_path / "cases.csv").write_text("case\n" + "".join(f"{row % 200}\n" for row in range(900)))
+    assert len(Sheet(path, "cases", ["case"]).read().cells) == 900
+    path.write_text("case\n" + "".join(f"{row}\n" for row in range(900)) + "one,too many")
+    with pytest.raises(L2DError, match="limit of 200 cases"):
+        Sheet(path, "cases", ["case"]).read()
+
+
 def test_a_list_of_records_is_a_table():
     assert list(Sheet([{"case": "a", "x": 1}, {"case": "b"}], "cases", ["case"]).read().cells["x"]) == [
         "1",

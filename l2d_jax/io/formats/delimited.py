@@ -27,6 +27,7 @@ class DelimitedGrid(Grid):
 
     def __init__(self, file: TextFile, keys: Sequence[str], stray_quotes: str) -> None:
         self._file, self._stray_quotes = file, stray_quotes
+        self.size = file.count_rows(besides=1)
         self._lines = file.lines().readlines(_HEAD_CHARACTERS)
         if "\0" in "".join(self._lines[:1]):
             raise file.not_text()
@@ -37,7 +38,6 @@ class DelimitedGrid(Grid):
             self._separator = " "
         self.head: Rows = self._head(self._separator)
         require(any(map(any, self.head)), f"{file.path} is empty.")
-        file.require_few_lines(besides=self.header(keys).row + 1)
 
     def body(self, header: Header, positions: Sequence[int], most_rows: int | None = None) -> Body:
         width, empty_rows, chunks = len(header.names), 0, []

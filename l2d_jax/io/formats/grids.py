@@ -28,6 +28,7 @@ class Body(NamedTuple):
 class Grid(Protocol):
     unit: str  # what a message calls a row
     head: Rows  # the first rows, titles and header included
+    size: int  # the rows, or somewhat more
     may_have_titles: bool = False  # if not, the first row is the header
 
     def header(self, keys: Sequence[str]) -> Header:
@@ -44,6 +45,7 @@ class WorksheetGrid(Grid):
     def __init__(self, sheet: pd.DataFrame) -> None:
         self._cells = as_text(sheet)
         self._cells.index += 1
+        self.size = len(sheet)
         self.head: Rows = self._cells.iloc[:HEAD_ROWS].to_numpy(object).tolist()
 
     def body(self, header: Header, positions: Sequence[int], most_rows: int | None = None) -> Body:
@@ -58,7 +60,7 @@ class FrameGrid(Grid):
     unit = "data row"
 
     def __init__(self, frame: pd.DataFrame) -> None:
-        self._frame = frame
+        self._frame, self.size = frame, len(frame)
         self.head: Rows = [header_of([*frame.index.names, *frame.columns.get_level_values(-1)])]
 
     def body(self, header: Header, positions: Sequence[int], most_rows: int | None = None) -> Body:

@@ -9,19 +9,20 @@ from typing import Any
 import pandas as pd
 
 from l2d_jax.errors import L2DError, require, require_rows
+from l2d_jax.files import format_of
 from l2d_jax.io.formats import label_studio
 from l2d_jax.io.formats.grids import Body, Grid, as_text, header_of
 from l2d_jax.io.formats.header import Header, Rows, has_key
 from l2d_jax.io.formats.text_files import TextFile
 
 Record = dict[str, Any]
-_loads = functools.partial(json.loads, parse_int=str, parse_float=str)  # so that a long id stays whole
+_loads = json.JSONDecoder(parse_int=str, parse_float=str).decode  # so that a long id stays whole
 
 
 class RecordGrid(Grid):
-    def __init__(self, records: Callable[[], Iterable[tuple[int, Record]]], unit: str) -> None:
+    def __init__(self, records: Callable[[], Iterable[tuple[int, Record]]], unit: str, size: int) -> None:
         """`records` gives each with its number. It is called for every pass, so that none need be kept."""
-        self._records, self.unit = records, unit
+        self._records, self.unit, self.size = records, unit, size
         self._fields = list(dict.fromkeys(name for _, record in records() for name in _flattened(record)))
         self.head: Rows = [header_of(self._fields)]
 
@@ -37,25 +38,27 @@ class RecordGrid(Grid):
 
 def read_json(file: TextFile, keys: Sequence[str]) -> RecordGrid:
     """Whatever its suffix, a file whose first two lines are objects is JSON Lines."""
+    # One document may have any number of lines.
+    size = 0 if format_of(file.path) == ".json" else file.count_rows()
     first_two = list(itertools.islice(filter(None, map(str.strip, file.lines())), 2))
     require(first_two, f"{file.path} is empty.")
     if len(first_two) == 2 and all(line[0] + line[-1] == "{}" for line in first_two):
-        file.require_few_lines()
         if not label_studio.is_task(_parsed(first_two[0], file, 1)):
-            return RecordGrid(functools.partial(_by_line, file), "line")
+            return RecordGrid(functools.partial(_by_line, file), "line", size or file.count_rows())
         numbered = list(_by_line(file))
     else:
         numbered = list(enumerate(_as_records(_parsed(file.lines().read(), file, 1), file, keys), 1))
     if any(label_studio.is_task(record) for _, record in numbered):
         numbered = label_studio.annotations(numbered, str(file.path))
-    return RecordGrid(lambda: numbered, "record")
+    return RecordGrid(lambda: numbered, "record", len(numbered))
 
 
 def _by_line(file: TextFile) -> Iterator[tuple[int, Record]]:
     for number, line in enumerate(file.lines(), 1):
         if line.strip():
             record = _parsed(line.rstrip(), file, number)
-            require(isinstance(record, dict), f"{file.path}, line {number}, is not a JSON object.")
+            if not isinstance(record, dict):
+                raise L2DError(f"{file.path}, line {number}, is not a JSON object.")
             yield number, record
 
 
@@ -121,6 +124,8 @@ def _is_list_of_objects(value: Any) -> bool:
 
 def _flattened(record: Record, prefix: str = "") -> Record:
     """A list of objects becomes a list for each of their fields, all of one length."""
+    if not prefix and {dict, list}.isdisjoint(map(type, record.values())):
+        return record
     flat: Record = {}
     for name, value in record.items():
         if _is_list_of_objects(value):

@@ -23,28 +23,31 @@ class TextFile:
         with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as file:
             self._content = file.read(LIMITS["bytes"] + 1)
         within_limit(len(self._content), "bytes", str(path))
+        self._other_encoding = other_encoding
+
+    def count_rows(self, besides: int = 0) -> int:
+        """At most, by its lines. This refuses too many long before they could be decoded and parsed."""
+        ends = self._content.count(b"\n") or self._content.count(b"\r")
+        count = ends + (not self._content.endswith((b"\n", b"\r"))) - besides
+        within_limit(count, "rows", str(self.path))
+        return count
+
+    @functools.cached_property
+    def _encoding(self) -> str:
         # With no sample of text to judge, the first encoding that fits every byte wins, and UTF-8 is first.
-        encodings = [*_UNICODE, codecs.lookup(other_encoding).name]
+        other = self._other_encoding
+        encodings = [*_UNICODE, codecs.lookup(other).name]
         match = charset_normalizer.from_bytes(
             self._content, steps=1, chunk_size=0, cp_isolation=encodings, preemptive_behaviour=False
         ).best()
         if match is None or (match.encoding not in _UNICODE and b"\0" in self._content[:1000]):
-            raise self.not_text(f"If it is text in another encoding than {other_encoding}, give --encoding.")
+            raise self.not_text(f"If it is text in another encoding than {other}, give --encoding.")
         if match.encoding not in _UNICODE:
-            warn(f"{path} is not UTF-8, and was read as {other_encoding}. If not so, give --encoding.")
-        self._encoding = "utf_8_sig" if match.encoding == "utf_8" else match.encoding
+            warn(f"{self.path} is not UTF-8, and was read as {other}. If not so, give --encoding.")
+        return "utf_8_sig" if match.encoding == "utf_8" else match.encoding
 
     def lines(self) -> io.TextIOWrapper:
         return io.TextIOWrapper(io.BytesIO(self._content), self._encoding)
-
-    def require_few_lines(self, besides: int = 0) -> None:
-        """Against the limit of rows, which takes a hundred times as long to find by parsing them."""
-        if len(self._content) > LIMITS["rows"]:
-            source, count, block = self.lines(), 0, ""
-            for block in iter(functools.partial(source.read, 2**20), ""):
-                count += block.count("\n")
-                within_limit(count - besides, "rows", str(self.path))
-            within_limit(count + (not block.endswith("\n")) - besides, "rows", str(self.path))
 
     def not_text(self, remedy: str = "") -> L2DError:
         return L2DError(
