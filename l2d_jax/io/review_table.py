@@ -185,7 +185,10 @@ def _without_repeats(
             f"{ids.iloc[case]!r} "
             f"({counted(len(conflicts), 'such pair')}). Choose a rule: --conflicts=first, last or drop."
         )
-    dropped = pair.duplicated(keep="last" if rule == "last" else "first")
+    in_turn = pair  # an export may begin with its newest row
+    if reviews.time is not None:
+        in_turn = pair.iloc[np.argsort(np.nan_to_num(reviews.time, nan=-np.inf), kind="stable")]
+    dropped = in_turn.duplicated(keep="last" if rule == "last" else "first").sort_index()
     if rule == "drop":
         dropped[repeats.index[differing]] = True
     in_conflict = int(dropped[repeats.index[differing]].sum())

@@ -50,3 +50,12 @@ def test_any_numbers_are_times_if_the_user_says_so():
     days = DURATIONS["even"]
     np.testing.assert_array_equal(read(REVIEWS.assign(day=days), time_column="day"), days)
     np.testing.assert_array_equal(read(REVIEWS.assign(time=days), split_time=10), days)
+
+
+@pytest.mark.parametrize(("rule", "answer"), [("first", "cat"), ("last", "dog")])
+def test_the_first_and_the_last_answer_go_by_time(rule, answer):
+    newest_first = pd.DataFrame(
+        {"case": "c00", "expert": "ann", "answer": ["dog", "cat"], "time": ["2025-02-01", "2025-01-01"]}
+    )
+    log = Log.read(CASES, newest_first, InputSources(), Layout(conflicts=rule))
+    assert [log.classes[number] for number in log.reviews.answer] == [answer]
