@@ -19,18 +19,31 @@ class Entry(NamedTuple):
     words: for tables and sentences.
     run: gives the outcome under the queue's terms.
     applies: whether it can run on this log and model.
-    fee: the one at which it chooses, unless the user gives one.
+    action: the advice to take it up, if a user can.
+    fee: its own default.
     """
 
     role: Literal["command", "rival", "variant"]
     words: str
     run: Callable[[Replay, Policy], Outcome]
     applies: Callable[[Replay], bool] = lambda _: True
+    action: str = ""
     fee: float = 0.0
 
 
 def _route(replay: Replay, policy: Policy) -> Outcome:
-    return replay.hand_over(policy, replay.handover.gain)
+    outcome, p_model = replay.hand_over(policy, replay.handover.gain), replay.predicted.p_model
+    rise = replay.handover.p_expert - p_model[replay.reviews.case]
+    return outcome._replace(claimed=p_model + replay.per_case(outcome.asked * rise))
+
+
+def _model(replay: Replay, _: Policy) -> Outcome:
+    return replay.outcome()._replace(claimed=replay.predicted.p_model)
+
+
+def _classifier(replay: Replay, _: Policy) -> Outcome:
+    given = np.asarray(replay.given)
+    return replay.outcome(given.argmax(axis=1))._replace(claimed=given.max(axis=1).astype(float))
 
 
 def _constant(replay: Replay, _: Policy) -> Outcome:
@@ -71,33 +84,65 @@ def _best_reviewer(replay: Replay, policy: Policy) -> Outcome:
     return replay.outcome(taken=np.bincount(best, minlength=len(replay.reviews)))
 
 
-# Commands stand from the least work to the most. Of rivals that do equally well, the first is the best.
+# Of policies that do equally well, the first is the best.
 POLICIES = {
-    "route": Entry("command", "route", _route),
-    "decide": Entry(
-        "command", "decide", Replay.decide, lambda replay: replay.model.weighs_answers, DECIDE_FEE
+    "route": Entry(
+        "command",
+        "route",
+        _route,
+        action="Hand the cases that the model picks to the reviewers that it names",
     ),
-    "model": Entry("rival", "the model alone", lambda replay, _: replay.outcome()),
+    "decide": Entry(
+        "command",
+        "decide",
+        Replay.decide,
+        lambda replay: replay.model.weighs_answers,
+        "Ask the reviewers that the model names, and let it weigh their answers",
+        DECIDE_FEE,
+    ),
+    "model": Entry("rival", "the model alone", _model, action="Let the model decide alone"),
     "classifier_as_given": Entry(
         "rival",
         "the classifier as given",
-        lambda replay, _: replay.outcome(replay.given),
+        _classifier,
         lambda replay: replay.given is not None,
+        "Let your own classifier decide, without the model",
     ),
     "constant": Entry("rival", "always giving one class", _constant),
-    "reviewers": Entry("rival", "the reviewers alone", lambda replay, _: replay.outcome(taken=replay.share)),
-    "confidence_threshold": Entry("rival", "a threshold with a random reviewer", _threshold),
+    "reviewers": Entry(
+        "rival",
+        "the reviewers alone",
+        lambda replay, _: replay.outcome(taken=replay.share),
+        action="Let a reviewer decide every case",
+    ),
+    "confidence_threshold": Entry(
+        "rival",
+        "a threshold with a random reviewer",
+        _threshold,
+        action="Hand a case to any reviewer if the model's confidence is {confidence_cut:.3f} or less",
+    ),
     "threshold_best_reviewer": Entry(
-        "rival", "a threshold with the best past reviewer", _threshold_best_reviewer
+        "rival",
+        "a threshold with the best past reviewer",
+        _threshold_best_reviewer,
+        action="Hand a case to the reviewer with the best record if the model is the likelier to err",
     ),
     "team_random_reviewer": Entry("variant", "route with no choice of reviewer", _route_random_reviewer),
     "best_reviewer": Entry("variant", "the best reviewer for every case", _best_reviewer),
 }
+# Whatever is advised must hold its own against these. The last two do not rest on the model.
+BASELINES = ("model", "classifier_as_given", "reviewers")
 
 
-def run_policies(replay: Replay, fee: float | None, surcharge: float) -> dict[str, Outcome]:
-    return {
-        name: entry.run(replay, replay.policy(entry.fee if fee is None else fee, surcharge))
-        for name, entry in POLICIES.items()
-        if entry.applies(replay)
-    }
+def applicable(replay: Replay) -> dict[str, Entry]:
+    return {name: entry for name, entry in POLICIES.items() if entry.applies(replay)}
+
+
+def default_fee(replay: Replay) -> float:
+    """One for all, since policies can be compared only at one price. `decide` needs one above 0."""
+    return max(entry.fee for entry in applicable(replay).values())
+
+
+def run_policies(replay: Replay, fee: float, surcharge: float) -> dict[str, Outcome]:
+    policy = replay.policy(fee, surcharge)
+    return {name: entry.run(replay, policy) for name, entry in applicable(replay).items()}

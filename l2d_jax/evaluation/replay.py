@@ -5,11 +5,13 @@ import functools
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from l2d_jax.core.arrays import Replaceable
 from l2d_jax.core.reviews import Reviews
-from l2d_jax.routing.policy import NOBODY, Handover, Policy, most_deferred
-from l2d_jax.team.decisions import decide_cases
+from l2d_jax.report.intervals import Sample
+from l2d_jax.routing.policy import NOBODY, Handover, Policy, least_risk, most_deferred
+from l2d_jax.team.decisions import decide_cases, weigh
 from l2d_jax.team.model import Model, Predictions
 from l2d_jax.team.queue import Terms
 
@@ -18,18 +20,25 @@ class Outcome(NamedTuple):
     """Of one way to run the queue. Where that draws reviewers at random, these are means over the draw."""
 
     asked: np.ndarray  # [review], whether it was used
-    right: np.ndarray  # [case]
-    cost: np.ndarray  # [case], of its error
-    decided: np.ndarray  # [class], the count of decisions for it
-    found: np.ndarray  # [class], the count of the right ones
+    chances: sparse.coo_array  # [case, class], of each decision
+    right: np.ndarray  # [case], 0 without a label
+    claimed: np.ndarray | None = None  # [case], its own chance of being right, if it gives one
+
+    def scored(self, table: np.ndarray) -> np.ndarray:
+        """[case], from a `table` [case, decision]."""
+        return _scored(self.chances, table)
+
+    def differs_from(self, other: "Outcome") -> np.ndarray:
+        """[case], in the decision."""
+        return abs(self.chances - other.chances).sum(axis=1) > 1e-6
 
 
 @dataclasses.dataclass(frozen=True)
 class Replay(Replaceable):
     """Attributes:
     reviews: those of reviewers on duty, sorted by case and then reviewer.
-    truth: [case, class], 1 at the label, or each label's chance where it is not known.
-    given: [case], the top class of the user's own classifier, if there is one.
+    truth: [case, class], 1 at the label, or each label's chance. It is 0 for a case that has no label.
+    given: [case, class], the probabilities of the user's own classifier, if there is one.
     """
 
     model: Model
@@ -39,15 +48,49 @@ class Replay(Replaceable):
     predicted: Predictions
     reviews: Reviews
     truth: np.ndarray
-    groups: np.ndarray
+    sample: Sample
     given: np.ndarray | None
 
     def __len__(self) -> int:
         return len(self.truth)
 
+    def at(self, rows: np.ndarray, reviews: Reviews) -> "Replay":
+        """Of these cases, with `reviews` that number them anew."""
+        return self.replace(
+            ids=self.ids[rows],
+            predicted=self.predicted.at(rows),
+            reviews=reviews,
+            truth=self.truth[rows],
+            sample=self.sample.at(rows),
+            given=None if self.given is None else self.given[rows],
+        )
+
+    def under(self, costs: np.ndarray) -> "Replay":
+        """In which the policies choose by other `costs`."""
+        cases = self.predicted.cases
+        prediction, p_model, risk, _ = least_risk(np.exp(cases.log_probs, dtype=float), costs)
+        terms = dataclasses.replace(self.terms, costs=costs)
+        return self.replace(terms=terms, predicted=Predictions(cases, prediction, p_model, risk))
+
+    @functools.cached_property
+    def is_labelled(self) -> np.ndarray:
+        return self.sample.weights > 0
+
+    @functools.cached_property
+    def beliefs(self) -> np.ndarray:
+        """[case, class], each label's chance by the model and all answers. No label has a say."""
+        if not self.model.weighs_answers:
+            return np.exp(self.predicted.cases.log_probs, dtype=float)
+        return weigh(self.model, self.predicted.cases, self.reviews).probs.clip(max=1)
+
     @functools.cached_property
     def is_reviewed(self) -> np.ndarray:
         return self.reviews.covers(len(self))
+
+    @functools.cached_property
+    def is_scored(self) -> np.ndarray:
+        """[case], whether a reviewer can be judged on it."""
+        return self.is_reviewed & self.is_labelled
 
     @functools.cached_property
     def share(self) -> np.ndarray:
@@ -97,20 +140,20 @@ class Replay(Replaceable):
     def decide(self, policy: Policy) -> Outcome:
         """Round after round until nobody is asked. Capacities and the budget are for all rounds together."""
         decision, is_asked = np.zeros(len(self), int), np.zeros(len(self.reviews), bool)
-        is_open = np.ones(len(self), bool)
+        is_open, claimed = np.ones(len(self), bool), np.zeros(len(self))
         while is_open.any():
             rows, reviews = np.flatnonzero(is_open[self.reviews.case]), self.reviews.of_cases(is_open)
             policy = policy._replace(ids=self.ids[is_open], available=(reviews.case, reviews.expert))
             cases, answers = self.predicted.cases.at(is_open), reviews.at(is_asked[rows])
             decisions, choice = decide_cases(self.model, policy, cases, answers, self.terms.cost_matrix)
-            decision[is_open] = decisions.decision
+            decision[is_open], claimed[is_open] = decisions.decision, decisions.p_decision
             is_asked[rows] |= choice.expert[reviews.case] == reviews.expert
             is_open[is_open.copy()] = is_sent = choice.expert != NOBODY
             policy = policy._replace(budget=1.0)  # the cases that go on are in the budget already
             if policy.capacity is not None:
                 left = policy.capacity - np.bincount(choice.expert[is_sent], minlength=len(policy.names))
-                policy = policy._replace(capacity=left, on_duty=left > 0)
-        return self.outcome(decision)._replace(asked=is_asked)
+                policy = policy._replace(capacity=left)
+        return self.outcome(decision)._replace(asked=is_asked, claimed=claimed)
 
     def outcome(self, decision: np.ndarray | None = None, taken: np.ndarray | None = None) -> Outcome:
         """Of these decisions or else the model's, except where a review is `taken`, with that chance."""
@@ -119,12 +162,9 @@ class Replay(Replaceable):
         kept = (1 - self.per_case(taken)).round(9)  # thirds must add up to one
         chance, decision = np.append(kept, taken), np.append(decision, self.reviews.answer)
         case = np.append(np.arange(len(self)), self.reviews.case)
-        right = chance * self.truth[case, decision]
-        cost = chance - right if self.terms.costs is None else chance * self._costs[case, decision]
-        by_class = (np.bincount(decision, values, self.terms.classes) for values in (chance, right))
-        return Outcome(taken, np.bincount(case, right), np.bincount(case, cost), *by_class)
+        chances = sparse.coo_array((chance, (case, decision)), self.truth.shape)
+        return Outcome(taken, chances, _scored(chances, self.truth))
 
-    @functools.cached_property
-    def _costs(self) -> np.ndarray:
-        """[case, decision]."""
-        return self.truth @ self.terms.cost_matrix
+
+def _scored(chances: sparse.coo_array, table: np.ndarray) -> np.ndarray:
+    return np.bincount(chances.row, chances.data * table[chances.coords], len(table))

@@ -4,17 +4,23 @@ import json
 import os
 from typing import Any
 
-from l2d_jax.errors import require
+import pandas as pd
+
 from l2d_jax.evaluation.curves import as_flags
-from l2d_jax.evaluation.migrate import migrated
+from l2d_jax.evaluation.findings import costs_file
+from l2d_jax.evaluation.migrate import is_of_earlier_release, migrated
 from l2d_jax.evaluation.plots import plots
 from l2d_jax.evaluation.policies import POLICIES
 from l2d_jax.evaluation.scores import reviewed_key
-from l2d_jax.files import local_path, write_text
+from l2d_jax.files import local_path
+from l2d_jax.io.writing import escaped
 from l2d_jax.notices import counted
 from l2d_jax.report.content import Report, Summary, Table, interval
+from l2d_jax.report.folder import ReportFolder
+from l2d_jax.report.intervals import Estimate
 from l2d_jax.report.render import as_html, as_latex, as_text
 
+_FILES = ("evaluation.json", "report.html", "tables.tex")
 _REFERENCES = {
     "labels": "Accuracies are",
     "others": "Each answer counts as a case, and accuracy here means agreement with the other reviewers,",
@@ -25,34 +31,42 @@ _Evaluation = dict[str, Any]
 
 
 def summarise(evaluation: _Evaluation) -> str:
-    """For a terminal."""
+    """For a terminal. The advice comes both first and last, since the tables may fill the screen."""
     tables = _tables(evaluation, _REVIEWERS_IN_TERMINAL)
-    remarks = [*evaluation["findings"], f"What to do: {evaluation['advice']['action']}"]
-    return as_text(Report("", _lead(evaluation), tables, [], remarks))
+    action = f"What to do: {evaluation['advice']['action']}"
+    remarks = [*_findings(evaluation), action]
+    return f"{action}\n\n{as_text(Report('', _lead(evaluation), tables, [], remarks))}"
 
 
 def require_report_folder(folder: str | os.PathLike[str]) -> None:
-    path = local_path(folder)
-    require(not path.is_file(), f"{path} is a file. The report needs a folder.")
-    holds_report = any((path / name).exists() for name in ("report.html", "tables.tex"))
-    require(
-        (path / "evaluation.json").exists() or not holds_report,
-        f"{path} holds another kind of report, which this one would replace. Name a new folder.",
-    )
+    _folder(folder).require_replaceable(_FILES)
 
 
 def write_report(evaluation: _Evaluation, folder: str | os.PathLike[str]) -> None:
-    """Writes evaluation.json, report.html and tables.tex."""
-    require_report_folder(folder)
-    path, report = local_path(folder), _report(migrated(evaluation))
-    as_json = json.dumps(evaluation, indent=1, ensure_ascii=False, allow_nan=False)
-    write_text(path / "evaluation.json", as_json + "\n")
-    write_text(path / "report.html", as_html(report, {}))
-    write_text(path / "tables.tex", as_latex(report))
+    """Writes evaluation.json, report.html and tables.tex, and any table of costs that a promise needs."""
+    report = _report(migrated(evaluation))
+    as_json = json.dumps(evaluation, indent=1, ensure_ascii=False, allow_nan=False) + "\n"
+    files = dict(zip(_FILES, (as_json, as_html(report, {}), as_latex(report)), strict=True))
+    for command in POLICIES:
+        if (point := (evaluation.get("promise") or {}).get(command)) and "costs" in point["setting"]:
+            costs, _ = escaped(pd.DataFrame(point["setting"]["costs"]))
+            files[costs_file(command)] = costs.to_csv(index=False)
+    _folder(folder).write(files)
+
+
+def _folder(folder: str | os.PathLike[str]) -> ReportFolder:
+    found = ReportFolder(local_path(folder), "evaluation")
+    if is_of_earlier_release(found.path / _FILES[0]):  # which kept no list of its files
+        found.adopt(_FILES)
+    return found
+
+
+def _findings(evaluation: _Evaluation) -> list[str]:
+    return [sentence for sentence in evaluation["findings"] if sentence != evaluation["advice"]["action"]]
 
 
 def _report(evaluation: _Evaluation) -> Report:
-    remarks = [*evaluation["findings"], *(f"Warning: {warning}" for warning in evaluation["warnings"])]
+    remarks = [*_findings(evaluation), *(f"Warning: {warning}" for warning in evaluation["warnings"])]
     lead, tables = _lead(evaluation), _tables(evaluation, None)
     return Report("Does deferring help?", lead, tables, plots(evaluation), remarks, _summary(evaluation))
 
@@ -62,28 +76,29 @@ def _summary(evaluation: _Evaluation) -> Summary:
     shown = {"error": "Errors", "cost": "Cost of the errors", "reviews": "Reviews"}
     if not evaluation["queue"]["has_costs"]:
         del shown["cost"]
-    rows = [
-        [name, *(_percent(advice[when][key]) for when in ("before", "after"))] for key, name in shown.items()
-    ]
-    note = "Before is the model alone."
-    if advice["start"] != "model":
+    columns = ["before", "after"] if advice["after"] else ["before"]
+    rows = [[name, *(_percent(advice[when][key]) for when in columns)] for key, name in shown.items()]
+    note = f"Before is {'the model' if advice['start'] == 'model' else 'your classifier'} alone."
+    if advice["start"] != "model" and advice["after"]:
         alone = evaluation["queue"]["policies"]["model"]
         errors, cost = (100 * alone[key]["value"] for key in ("error", "cost"))
-        note = "Before is your classifier alone. The model is that classifier, recalibrated."
+        note += " The model is that classifier, recalibrated."
         note += f" With no reviews it makes {errors:.1f} errors"
         note += f", which cost {cost:.1f}." if "cost" in shown else "."
     title = "In every 100 cases" + (", by the model's own estimate" if evaluation["estimated"] else "")
-    return Summary(
-        advice["action"], Table(title, note, ["", "before", "after"], rows, 1), advice["certainty"]
-    )
+    return Summary(advice["action"], Table(title, note, ["", *columns], rows, 1), advice["certainty"])
 
 
 def _lead(evaluation: _Evaluation) -> str:
     budget = f", with at most {evaluation['budget']:.1%} deferred" if evaluation["budget"] < 1 else ""
+    queue = evaluation["queue"]
+    labels = f" and {counted(queue['labelled'], 'label')}" if 0 < queue["labelled"] < queue["cases"] else ""
+    unless = ", unless the rota prices it" if queue["has_rota"] else ""
+    fee = f" A review costs {queue['fee']:g} of an error{unless}." if queue["fee"] else ""
     return (
-        f"The method {evaluation['method']} on {counted(evaluation['queue']['cases'], 'case')} with "
-        f"{counted(evaluation['reviews'], 'review')}{budget}. A case can go only to a reviewer who answered "
-        f"it. {_REFERENCES[evaluation['reference']]} in percent, with 95% intervals."
+        f"The method {evaluation['method']} on {counted(queue['cases'], 'case')} with "
+        f"{counted(evaluation['reviews'], 'review')}{labels}{budget}. A case can go only to a reviewer who "
+        f"answered it.{fee} {_REFERENCES[evaluation['reference']]} in percent, with 95% intervals."
     )
 
 
@@ -106,35 +121,53 @@ def _policy_table(evaluation: _Evaluation) -> Table:
     queue = evaluation["queue"]
     shown = {"error": "errors"} | ({"cost": "cost of errors"} if queue["has_costs"] else {})
     shown |= {"total": "cost with fees"} if queue["has_fees"] else {}
+    # Figures that cannot be relied on show no saving.
+    saver = [] if evaluation["caveat"] else [evaluation["advice"]["policy"]]
+    saver = [name if name in queue["saving_over"] else "route" for name in saver]
     rows = [
         [
             entry.words,
             _percent(policy["reviews"]),
+            _percent(policy["claimed_error"]),
             *(interval(policy[key]) for key in shown),
-            interval(queue["saving_over"]["route"].get(name), "+"),
+            *(interval(queue["saving_over"][command].get(name), "+") for command in saver),
         ]
         for name, entry in POLICIES.items()
         if (policy := queue["policies"].get(name))
     ]
     note = (
-        "The model decides the cases that nobody reviewed. The last column is paired by case, and intervals "
-        "are from a bootstrap over groups. The threshold with a random reviewer was tuned in the fit, and "
-        f"defers up to a confidence of {evaluation['confidence_cut']:.3f}."
+        "The model decides the cases that nobody reviewed. Claimed errors are those that a policy's own "
+        "probabilities expect. Savings are paired by case, and intervals count whole groups. The threshold "
+        "with a random reviewer was tuned in the fit, and defers up to a confidence of "
+        f"{evaluation['confidence_cut']:.3f}."
     )
-    header = ["who decides", "reviews", *shown.values(), "route saves"]
+    header = [
+        "who decides",
+        "reviews",
+        "claimed errors",
+        *shown.values(),
+        *(f"{name} saves" for name in saver),
+    ]
     return Table("The whole queue, in 100 cases", note, header, rows, 1)
 
 
 def _class_table(queue: dict[str, Any]) -> Table:
     shown = {name: queue["policies"][name]["classes"] for name in ("model", *queue["saving_over"])}
-    columns = [(name, score) for name in shown for score in ("precision", "recall")]
+
+    def cells(scores: dict[str, Any]) -> list[str]:
+        recall = Estimate(value=scores["recall"], low=scores["recall_low"], high=scores["recall_high"])
+        return [
+            _percent(scores["precision"]),
+            _percent(recall["value"]) if recall["low"] is None else interval(recall),
+        ]
+
     rows = [
-        [label, *(_percent(shown[name][label][score]) for name, score in columns)] for label in shown["model"]
+        [label, *(cell for name in shown for cell in cells(shown[name][label]))] for label in shown["model"]
     ]
-    header = ["class", *(f"{name} {score}" for name, score in columns)]
+    header = ["class", *(f"{name} {score}" for name in shown for score in ("precision", "recall"))]
     note = (
         "Precision is the share of the decisions for a class that are right. "
-        "Recall is the share of its cases that are found."
+        "Recall is the share of its cases that are found. Both are from the labelled cases."
     )
     return Table(
         "Precision and recall, in percent", note, header, rows, 1, len(rows) <= _MOST_PRINTED_CLASSES

@@ -1,16 +1,19 @@
 """From each policy's outcome to the figures of evaluation.json (docs/files.md)."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
 from l2d_jax.core.scores import budget_curve
-from l2d_jax.evaluation.policies import POLICIES
+from l2d_jax.evaluation.estimates import Estimator
+from l2d_jax.evaluation.policies import BASELINES, POLICIES
 from l2d_jax.evaluation.replay import Outcome, Replay
-from l2d_jax.report.intervals import bootstrap, calibration, complement, proportion
+from l2d_jax.report.intervals import Estimate, calibration, clipped, complement, proportion
 from l2d_jax.routing.assignment import best_pairs
 
 _CURVE_POINTS = 51
+NEGLIGIBLE = 0.05  # of what the model's errors cost on the reviewed cases
 
 
 def reviewed_key(name: str) -> str:
@@ -19,93 +22,99 @@ def reviewed_key(name: str) -> str:
 
 
 def whole_queue(
-    replay: Replay, outcomes: dict[str, Outcome], fee: float | None, surcharge: float
+    estimator: Estimator, outcomes: dict[str, Outcome], fee: float, surcharge: float, reference: str
 ) -> dict[str, Any]:
-    """What the verdict rests on. Without a `fee`, only the rota's costs count as paid."""
-    terms, paid = replay.terms, replay.terms.fees(fee or 0)
-    totals = {
-        name: outcome.cost + replay.per_case(outcome.asked * paid[replay.reviews.expert])
-        for name, outcome in outcomes.items()
-    }
+    """What the verdict rests on. Every policy pays the same fees. A surcharge is not paid."""
+    replay, terms = estimator.replay, estimator.replay.terms
+    paid, has_labels = terms.fees(fee), reference == "labels"
+    policies = {name: _figures(estimator, outcome, paid, has_labels) for name, outcome in outcomes.items()}
     rivals = [
         name
         for name, outcome in outcomes.items()
         if POLICIES[name].role == "rival" and outcome.asked.sum() <= replay.most_deferred + 1e-6
     ]
+
+    def savings(ours: str, others: Iterable[str]) -> dict[str, Estimate]:
+        return {
+            name: estimator.saving(outcomes[ours], outcomes[name], paid) for name in others if name != ours
+        }
+
     return {
         "cases": len(replay),
+        "labelled": 0 if reference == "estimate" else int(replay.is_labelled.sum()),
         "has_costs": terms.costs is not None,
         "has_rota": terms.rota is not None,
         "has_fees": bool(paid.any()),
         "fee": fee,
         "surcharge": surcharge,
-        "policies": {name: _figures(replay, outcome, totals[name]) for name, outcome in outcomes.items()},
-        "best_rival": min(rivals, key=lambda name: totals[name].mean().round(9)),
+        "policies": policies,
+        "best_rival": min(rivals, key=lambda name: round(policies[name]["total"]["value"], 9)),
         "saving_over": {
-            ours: bootstrap(
-                {name: totals[name] - totals[ours] for name in totals if name != ours}, replay.groups
-            )
-            for ours in totals
-            if POLICIES[ours].role == "command"
+            name: savings(name, outcomes) for name in outcomes if POLICIES[name].role == "command"
         },
+        "rivals_saving_over": {name: savings(name, filter(outcomes.get, BASELINES)) for name in rivals},
+        "negligible": NEGLIGIBLE * estimator.cost(outcomes["model"], among=replay.is_reviewed)["value"],
     }
 
 
 def reviewed_accuracies(replay: Replay, outcomes: dict[str, Outcome]) -> dict[str, np.ndarray]:
-    return {reviewed_key(name): outcome.right[replay.is_reviewed] for name, outcome in outcomes.items()}
+    return {reviewed_key(name): outcome.right[replay.is_scored] for name, outcome in outcomes.items()}
 
 
 def reviewed_cases(replay: Replay, outcomes: dict[str, Outcome], queue: dict[str, Any]) -> dict[str, Any]:
-    """The same outcomes as accuracies, over the cases that have a review."""
-    kept, right = replay.is_reviewed, reviewed_accuracies(replay, outcomes)
-    groups, error = replay.groups[kept], queue["policies"]["route"]["error"]
+    """The same outcomes as accuracies, over the cases that have both a review and a label."""
+    kept, right = replay.is_scored, reviewed_accuracies(replay, outcomes)
+    sample, error = replay.sample.at(kept), queue["policies"]["route"]["error"]
+    of_kept, outcome_of = kept[replay.reviews.case], {reviewed_key(name): outcomes[name] for name in outcomes}
     steps = {
         "recalibration": ("classifier_as_given", "model"),
         "deferring": ("model", "team_random_reviewer"),
         "choice_of_reviewer": ("team_random_reviewer", "team"),
     }
+
+    def gain(start: str, to: str) -> Estimate:
+        differs = outcome_of[to].differs_from(outcome_of[start])[kept]
+        return sample.mean(right[to] - right[start], ends=(-1, 1), is_open=differs)
+
     return {
-        "cases": len(groups),
-        "groups": len(np.unique(groups)),
+        "cases": int(kept.sum()),
+        "groups": len(np.unique(sample.groups)),
         "reviews": len(replay.reviews),
         "budget": replay.budget,
         "deferred": {
-            reviewed_key(name): float(replay.per_case(outcome.asked)[kept].clip(max=1).mean())
-            for name, outcome in outcomes.items()
+            key: float(replay.per_case(outcome.asked)[kept].clip(max=1).mean())
+            for key, outcome in outcome_of.items()
         },
         "confidence_cut": replay.model.confidence_cut,
-        "accuracy": bootstrap(right, groups) | {"whole_queue": complement(error)},
-        "gain_over": bootstrap({key: right["team"] - right[key] for key in right if key != "team"}, groups),
+        "accuracy": {key: clipped(sample.mean(right[key])) for key in right}
+        | {"whole_queue": complement(error)},
+        "gain_over": {key: gain(key, "team") for key in right if key != "team"},
         "best_rival": queue["best_rival"],
-        "gain_from": bootstrap(
-            {step: right[to] - right[start] for step, (start, to) in steps.items() if start in right}, groups
-        ),
-        **_budget_curves(replay, replay.margins(replay.policy(queue["fee"] or 0, queue["surcharge"])), right),
+        "gain_from": {step: gain(start, to) for step, (start, to) in steps.items() if start in right},
+        **_budget_curves(replay, replay.margins(replay.policy(queue["fee"], queue["surcharge"])), right),
         "calibration": {
             "model": calibration(replay.predicted.p_model[kept], right["model"]),
-            "reviewers": calibration(np.asarray(replay.handover.p_expert), replay.correct),
+            "reviewers": calibration(np.asarray(replay.handover.p_expert)[of_kept], replay.correct[of_kept]),
         },
-        "reviewers": _reviewers(replay, outcomes["route"].asked),
+        "reviewers": _reviewers(replay, of_kept, outcomes["route"].asked[of_kept]),
     }
 
 
-def _figures(replay: Replay, outcome: Outcome, total: np.ndarray) -> dict[str, Any]:
-    names = replay.model.classes
-    counts = {"precision": outcome.decided, "recall": replay.truth.sum(axis=0)}
-    return bootstrap({"error": 1 - outcome.right, "cost": outcome.cost, "total": total}, replay.groups) | {
-        "reviews": float(outcome.asked.sum() / len(replay)),
-        "classes": {
-            names[label]: {
-                score: float(outcome.found[label] / count[label]) if count[label] else None
-                for score, count in counts.items()
-            }
-            for label in np.argsort(names)
-        },
+def _figures(estimator: Estimator, outcome: Outcome, fees: np.ndarray, has_labels: bool) -> dict[str, Any]:
+    return {
+        "error": estimator.error(outcome),
+        "cost": estimator.cost(outcome),
+        "total": estimator.cost(outcome, fees),
+        "claimed_error": None if outcome.claimed is None else float(1 - outcome.claimed.mean()),
+        "is_refuted": has_labels and estimator.refutes(outcome),
+        "reviews": float(outcome.asked.sum() / len(estimator.replay)),
+        "classes": estimator.classes(outcome),
     }
 
 
 def _budget_curves(replay: Replay, margin: np.ndarray, right: dict[str, np.ndarray]) -> dict[str, Any]:
-    best, doubt = best_pairs(replay.reviews.case, margin), replay.doubt[replay.is_reviewed]
+    best = best_pairs(replay.reviews.case, margin)[replay.is_scored[replay.is_reviewed]]
+    doubt = replay.doubt[replay.is_scored]
     curves = {
         "team": budget_curve(margin[best], right["model"], right["best_reviewer"]),
         "confidence_threshold": budget_curve(doubt, right["model"], right["reviewers"]),
@@ -121,10 +130,10 @@ def _budget_curves(replay: Replay, margin: np.ndarray, right: dict[str, np.ndarr
     }
 
 
-def _reviewers(replay: Replay, deferred: np.ndarray) -> list[dict[str, Any]]:
-    """Those with an answer here, the busiest first."""
-    reviews, names, classes = replay.reviews, replay.terms.directory.names, replay.model.classes
-    correct = replay.correct
+def _reviewers(replay: Replay, kept: np.ndarray, deferred: np.ndarray) -> list[dict[str, Any]]:
+    """Those with an answer among the `kept` reviews, the busiest first."""
+    reviews, names, classes = replay.reviews.at(kept), replay.terms.directory.names, replay.model.classes
+    correct = replay.correct[kept]
     right, seen = np.zeros((2, len(names), len(classes)))
     np.add.at(right, (reviews.expert, reviews.answer), correct)
     for label in np.flatnonzero(replay.truth.any(axis=0)):

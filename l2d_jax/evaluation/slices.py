@@ -11,7 +11,7 @@ from l2d_jax.io.log import Log
 from l2d_jax.io.names import distinct, fold, match
 from l2d_jax.io.tables import Table
 from l2d_jax.io.times import as_written
-from l2d_jax.report.intervals import AGE_BINS, bootstrap, largest_gap, mean_gap
+from l2d_jax.report.intervals import AGE_BINS, Sample, clipped, largest_gap, mean_gap
 from l2d_jax.routing.calibration import equal_bins
 from l2d_jax.team.covariates import MOST_LEVELS, numeric
 
@@ -20,7 +20,7 @@ _MOST_NUMBERS = 12
 
 
 def slice_accuracies(
-    log: Log, rows: np.ndarray, name: str, scores: dict[str, np.ndarray], groups: np.ndarray
+    log: Log, rows: np.ndarray, name: str, scores: dict[str, np.ndarray], sample: Sample
 ) -> dict[str, Any]:
     """Of these rows of the log. Cases with an empty cell are listed, and are not part of the gaps."""
     table = log.cases.table
@@ -32,7 +32,7 @@ def slice_accuracies(
     require(len(names) <= MOST_LEVELS, f"The slice {name!r} in {table.name} has over {MOST_LEVELS} values.")
     levels = [
         {"value": value, "cases": int(in_level.sum())}
-        | bootstrap({key: scores[key][in_level] for key in _COMPARED}, groups[in_level])
+        | {key: clipped(sample.at(in_level).mean(scores[key][in_level])) for key in _COMPARED}
         for number, value in enumerate(names)
         if (in_level := level == number).any()
     ]

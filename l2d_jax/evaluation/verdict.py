@@ -1,20 +1,16 @@
-"""An evaluation in plain words: what was found, and what to do. All of it rests on `queue.saving_over`."""
+"""The rule that picks what to advise. It reads only an evaluation's `queue`, and `advice.py` words it."""
 
 import enum
+import math
 from typing import Any
 
-from l2d_jax.evaluation.curves import as_flags
-from l2d_jax.evaluation.policies import POLICIES
+from l2d_jax.evaluation.policies import BASELINES, POLICIES
 from l2d_jax.report.intervals import Estimate
 
-_SUBJECTS = {"route": "Deferring", "decide": "Weighing the answers"}
-_ACTIONS = {
-    "model": "Let the model decide alone. This log does not show that reviews pay.",
-    "route": "Hand the cases that the model picks to the reviewers that it names",
-    "decide": "Ask the reviewers that the model names, and let it weigh their answers",
-}
-_FEW_GROUPS = 100
-_Evaluation = dict[str, Any]
+_ALONE = ("model", "classifier_as_given")
+_POWER = 2.0  # times the labels at which an interval would just decide, for four chances in five that it does
+_FEWEST_MORE = 50
+Queue = dict[str, Any]
 
 
 class Verdict(enum.Enum):
@@ -30,153 +26,84 @@ class Verdict(enum.Enum):
         return cls.BETTER if saving["low"] > 0 else cls.UNSURE if saving["high"] > 0 else cls.NO_BETTER
 
 
-def findings(evaluation: _Evaluation) -> list[str]:
-    queue, rival = evaluation["queue"], evaluation["queue"]["best_rival"]
-    sentences = [
-        *_caveat(evaluation),
-        *(_judged(queue, command, "model") for command in queue["saving_over"]),
+def savings(queue: Queue) -> dict[str, dict[str, Estimate]]:
+    """Of each command, and each rival that keeps the budget and the capacities."""
+    return queue["saving_over"] | queue["rivals_saving_over"]
+
+
+def best_policy(queue: Queue) -> str | None:
+    """The policy that the test cases bear out, if there is one."""
+    alone, over = best_alone(queue), savings(queue)
+    paying = [
+        name
+        for name, saving in reviews_save(queue).items()
+        if saving["low"] > 0 and not refuted_claim(queue, name) and not _is_outdone(queue, name)
     ]
-    sentences.append(f"The best simple rival is {POLICIES[rival].words}.")
-    if rival != "model":
-        sentences += [_judged(queue, command, rival) for command in queue["saving_over"]]
-    sentences += _of_route(evaluation)
-    sentences += _promises(evaluation).values()
-    if evaluation["groups"] < _FEW_GROUPS:
-        sentences.append(f"With {evaluation['groups']} independent cases, even the intervals are rough.")
-    return sentences
+    if paying:  # a command, where one is among them, can simply be run
+        return max(paying, key=lambda name: (name in queue["saving_over"], over[name][alone]["value"]))
+    if alone != "model" and all(saving[alone]["high"] < 0 for saving in queue["saving_over"].values()):
+        return alone
+    is_futile = not not_ruled_out(queue)
+    is_sound = not refuted_claim(queue, "model") and not _is_outdone(queue, alone)
+    return alone if is_futile and is_sound else None
 
 
-def advice(evaluation: _Evaluation) -> dict[str, Any]:
-    """What a manager should do. `before` is the user's own classifier alone, or else the model alone."""
-    queue, promise, promises = evaluation["queue"], evaluation["promise"], _promises(evaluation)
-    if kept := [command for command in queue["saving_over"] if promise and promise[command]]:
-        policy = min(kept, key=lambda command: promise[command]["reviews"])
-        setting, certainty = promise[policy]["setting"], [promises[policy]]
-        after = {key: promise[policy][key] for key in ("error", "cost", "reviews")}
-    else:
-        policy = _shown_to_be_best(queue["saving_over"])
-        given = {"fee": queue["fee"], "surcharge": queue["surcharge"] or None}
-        setting = {flag: value for flag, value in given.items() if value is not None}
-        after = _figures(queue["policies"][policy])
-        certainty = [*_certainty(queue, policy), *list(promises.values())[-1:]]
-    if evaluation["caveat"]:
-        action = "Check against independent labels on new cases before you act."
-    elif kept and not after["reviews"]:
-        action = "Let the model decide alone. It keeps the target with no reviews."
-    else:
-        action = _ACTIONS[policy] + (
-            "" if policy == "model" else f" ({_command(evaluation, policy, setting)})."
-        )
-    start = _start(queue)
+def best_alone(queue: Queue) -> str:
+    """The better way to do without reviews."""
+    saving = savings(queue).get("model", {}).get("classifier_as_given")
+    is_worse = saving is not None and (saving["high"] < 0 or saving["value"] < -queue["negligible"])
+    return "classifier_as_given" if is_worse else "model"
+
+
+def reviews_save(queue: Queue) -> dict[str, Estimate]:
+    """Over `best_alone`, for each policy that asks for reviews and that a user can take up."""
+    alone = best_alone(queue)
     return {
-        "policy": policy,
-        "action": action,
-        "start": start,
-        "before": _figures(queue["policies"][start]),
-        "after": after,
-        "certainty": [*_caveat(evaluation), *certainty],
+        name: over[alone]
+        for name, over in savings(queue).items()
+        if POLICIES[name].action and name not in _ALONE
     }
 
 
-def _judged(queue: dict[str, Any], command: str, other: str) -> str:
-    """The one sentence that compares a command with another policy."""
-    saving = queue["saving_over"][command][other]
-    (helps, beats), words = Verdict.of(saving).value, POLICIES[other].words
-    is_priced, is_less = queue["has_costs"] or queue["has_fees"], saving["value"] >= 0
-    value, *ends = (100 * saving[key] * (1 if is_less else -1) + 0.0 for key in ("value", "low", "high"))
-    amount = (
-        f"costs {value:.1f} {'less' if is_less else 'more'}"
-        if is_priced
-        else f"makes {value:.1f} {'fewer' if is_less else 'more'} errors"
+def refuted_claim(queue: Queue, policy: str) -> str | None:
+    """Of the policy and the model that it rests on, the one whose probabilities the test cases refute."""
+    resting_on = [] if policy in BASELINES[1:] else ["model", policy]
+    return next((name for name in resting_on if queue["policies"][name]["is_refuted"]), None)
+
+
+def refuted_claims(queue: Queue) -> list[str]:
+    """Those that stand against a command."""
+    return list(dict.fromkeys(filter(None, (refuted_claim(queue, name) for name in queue["saving_over"]))))
+
+
+def labels_needed(queue: Queue) -> int:
+    """About how many more, to show that reviews pay or that they do not, if the present estimates hold."""
+
+    def growth(saving: Estimate, distance: float) -> float:
+        return _POWER * ((saving["high"] - saving["low"]) / 2 / max(distance, 1e-9)) ** 2
+
+    unsure, negligible = not_ruled_out(queue), queue["negligible"]
+    to_show = min(growth(saving, saving["value"]) for saving in reviews_save(queue).values())
+    to_rule_out = max((growth(saving, negligible - saving["value"]) for saving in unsure), default=math.inf)
+    # With no label, the intervals are as if the model's beliefs were the labels of all cases.
+    total = min(to_show, to_rule_out) * (queue["labelled"] or queue["cases"])
+    # Estimates from a few labels will move, so look again before labelling very many.
+    more = max(min(total - queue["labelled"], 10 * max(queue["labelled"], _FEWEST_MORE)), _FEWEST_MORE)
+    unit = 10 ** int(math.log10(more))
+    return math.ceil(more / unit) * unit
+
+
+def not_ruled_out(queue: Queue) -> list[Estimate]:
+    """The savings from reviews that may be more than negligible, over the model and over `best_alone`."""
+    over = savings(queue)
+    least = (
+        min(saving, over[name]["model"], key=lambda each: each["high"])
+        for name, saving in reviews_save(queue).items()
     )
-    claim, than = (helps, f" than {words}") if other == "model" else (f"{beats} {words}", "")
-    return (
-        f"{_SUBJECTS[command]} {claim}: in 100 cases, {command} {amount}{than} "
-        f"(95% interval {min(ends):.1f} to {max(ends):.1f})."
-    )
+    return [saving for saving in least if saving["high"] > queue["negligible"]]
 
 
-def _shown_to_be_best(saving_over: dict[str, Any]) -> str:
-    """Each way is more work than the one before, so it must beat that by more than chance."""
-    best = "model"
-    for command, over in saving_over.items():
-        if Verdict.of(over[best]) is Verdict.BETTER:
-            best = command
-    return best
-
-
-def _certainty(queue: dict[str, Any], policy: str) -> list[str]:
-    savings, others = queue["saving_over"], dict.fromkeys(["model", queue["best_rival"]])
-    if policy == "model":  # so the command that came nearest is what the reader must hear of
-        policy, others = max(savings, key=lambda name: savings[name]["model"]["value"]), {"model": None}
-    tried = f"This was tried on {queue['cases']:,} past cases."
-    return [tried, *(_judged(queue, policy, other) for other in others)]
-
-
-def _of_route(evaluation: _Evaluation) -> list[str]:
-    """Where its gain comes from."""
-    queue, deferred, sentences = evaluation["queue"], evaluation["deferred"]["team"], []
-    if deferred == 0:
-        is_barred = evaluation["budget"] * queue["cases"] < 1
-        cause = "the budget allows no case" if is_barred else "it expects no reviewer to be worth asking"
-        sentences.append(f"The model never defers, since {cause}.")
-    elif deferred == 1:
-        sentences.append("The model always defers: it expects a reviewer to do better on every case.")
-    elif Verdict.of(queue["saving_over"]["route"]["best_reviewer"]) is not Verdict.BETTER:
-        sentences.append(_judged(queue, "route", "best_reviewer"))
-    if not (queue["has_costs"] or queue["has_fees"]):
-        *parts, last = (
-            f"{100 * part['value']:+.1f} from {name.replace('_', ' ')}"
-            for name, part in evaluation["gain_from"].items()
-        )
-        start = POLICIES[_start(queue)].words
-        sentences.append(
-            f"On the reviewed cases, in points of accuracy over {start}, route has {', '.join(parts)} and "
-            f"{last}."
-        )
-    return sentences
-
-
-def _promises(evaluation: _Evaluation) -> dict[str, str]:
-    """A sentence for each command, or one for the obstacle to any promise."""
-    if not (promise := evaluation["promise"]):
-        return {}
-    aim = f"an error under {100 * promise['target_error']:g}% with {promise['confidence']:.0%} confidence"
-    if promise["obstacle"]:
-        return {"obstacle": f"These figures cannot promise {aim}: {promise['obstacle']}."}
-    sentences = {}
-    for command, (most, *_) in evaluation["cost_curve"].items():
-        if point := promise[command]:
-            sentences[command] = (
-                f"With {as_flags(point['setting'])}, {command} keeps {aim}, for "
-                f"{100 * point['reviews']:.1f} reviews in 100 cases."
-            )
-        else:
-            remedy = " More test cases may allow it." if most["error"] < promise["target_error"] else ""
-            sentences[command] = (
-                f"For {command}, this log cannot promise {aim}. With the most reviewing the error is "
-                f"{most['error']:.1%}, and could be as high as {most['error_bound']:.1%}.{remedy}"
-            )
-    return sentences
-
-
-def _command(evaluation: _Evaluation, policy: str, setting: dict[str, float]) -> str:
-    """All that the figures rest on. `decide` keeps no state, so only a dispatcher can hold it to a budget."""
-    limits = setting | ({"budget": evaluation["budget"]} if evaluation["budget"] < 1 else {})
-    command = f"l2d {policy} {as_flags(limits)}".strip()
-    if policy == "decide" and "budget" in limits:
-        command = "a Dispatcher with " + ", ".join(f"{name}={value:g}" for name, value in limits.items())
-    tables = [name for name in ("costs", "rota") if evaluation["queue"][f"has_{name}"]]
-    return f"{command}, with the same {' and '.join(tables)}" if tables else command
-
-
-def _caveat(evaluation: _Evaluation) -> list[str]:
-    return [f"Do not rely on these figures: {evaluation['caveat']}."] if evaluation["caveat"] else []
-
-
-def _start(queue: dict[str, Any]) -> str:
-    return "classifier_as_given" if "classifier_as_given" in queue["policies"] else "model"
-
-
-def _figures(policy: dict[str, Any]) -> dict[str, float]:
-    return {"error": policy["error"]["value"], "cost": policy["cost"]["value"], "reviews": policy["reviews"]}
+def _is_outdone(queue: Queue, policy: str) -> bool:
+    over = savings(queue)
+    ours = over.get(policy, {})
+    return any(ours[name]["high"] < 0 for name in BASELINES[1:] if name in over and name in ours)

@@ -10,7 +10,7 @@ from l2d_jax.io.layout import Layout
 from l2d_jax.io.sheets import Sheet, Source
 from l2d_jax.notices import some, warn
 
-_MOST = 1e6
+MOST_COST = 1e6
 
 
 def equal_costs(classes: int) -> np.ndarray:
@@ -31,7 +31,7 @@ def read_costs(source: Source, classes: Sequence[str], layout: Layout) -> np.nda
         return found
 
     label, decision, cost = classes_of(table.ids), classes_of(decisions), table.numbers(cells)
-    table.refuse(cells, (cost < 0) | (cost > _MOST), "is not a cost from 0 to a million.")
+    table.refuse(cells, (cost < 0) | (cost > MOST_COST), "is not a cost from 0 to a million.")
     rows = pd.DataFrame({"label": label, "decision": decision, "cost": cost})
     differs = rows.duplicated(["label", "decision"]) & ~rows.duplicated()
     table.refuse(cells, differs, "differs from an earlier row for the same label and decision. Keep one.")

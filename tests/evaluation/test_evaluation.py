@@ -15,7 +15,8 @@ def evaluate(model, cases=TODAY.cases, reviews=TODAY.reviews, probabilities=TODA
 @pytest.mark.parametrize("budget", [1, 0.2])
 def test_the_figures_are_those_of_routing_among_the_reviewers_who_answered(model, budget):
     cases = TODAY.cases[TODAY.cases["case"].isin(TODAY.reviews["case"])]
-    routes = l2d_jax.route(model, probabilities=TODAY.probabilities, available=TODAY.reviews, budget=budget)
+    flags = {"budget": budget, "fee": 0.02}
+    routes = l2d_jax.route(model, probabilities=TODAY.probabilities, available=TODAY.reviews, **flags)
     routes = routes.merge(cases).merge(TODAY.reviews, how="left")
     assert routes["answer"].notna().equals(routes["expert"].notna())
     right = TODAY.reviews.merge(cases).eval("right = answer == label")
@@ -32,7 +33,7 @@ def test_the_figures_are_those_of_routing_among_the_reviewers_who_answered(model
     assert result["findings"][0].startswith("Deferring helps") and "no review" in result["warnings"][0]
 
 
-def test_intervals_draw_whole_groups(model):
+def test_intervals_count_whole_groups(model):
     def copies(table):
         return pd.concat(table.assign(group=table["case"], case=table["case"] + mark) for mark in "abcd")
 
@@ -56,17 +57,17 @@ def test_slices_show_a_planted_gap(model, routes):
     assert slices["site"]["gap"]["model"] == 1 and len(slices["age"]["values"]) == 5
 
 
-@pytest.mark.parametrize(("skill", "said"), [(0.02, "never defers"), (1, "always defers")])
+@pytest.mark.parametrize(("skill", "said"), [(0.02, "never defers"), (0.98, "always defers")])
 def test_it_says_when_the_model_defers_never_or_always(skill, said):
     past, today = (make_world(seed, skill={"a": (skill,) * 3}, answered=1) for seed in (0, 1))
     model = l2d_jax.fit(past.cases, past.reviews, probabilities=past.probabilities)
-    cases = today.cases[today.posterior.max(axis=1) < 0.9]
-    assert said in " ".join(evaluate(model, cases, today.reviews, today.probabilities)["findings"])
+    cases = today.cases[today.posterior.max(axis=1) < 0.48]
+    evaluation = evaluate(model, cases, today.reviews, today.probabilities, fee=0)
+    assert said in " ".join(evaluation["findings"])
 
 
 def test_it_says_when_deferring_does_not_help(model):
-    worse = make_world(1, skill=dict.fromkeys(["a", "b", "007"], (0.2,) * 3))
-    assert "does not help" in evaluate(model, reviews=worse.reviews)["findings"][0]
+    assert "does not help" in evaluate(model, fee=0.9)["findings"][0]
 
 
 def test_it_warns_of_a_log_of_unsure_cases_and_of_cases_that_were_fitted(model):
@@ -86,3 +87,10 @@ def test_names_stay_text_in_the_report(model, tmp_path):
     page, latex = ((tmp_path / file).read_text() for file in ("report.html", "tables.tex"))
     assert "<script>" not in page and "&lt;script&gt;" in page
     assert "\\input{" not in latex and "input\\{x\\}\\_\\&" in latex
+
+
+def test_a_users_own_file_is_never_replaced_by_a_report(model, tmp_path):
+    (tmp_path / "evaluation.json").write_text("mine")
+    with pytest.raises(l2d_jax.L2DError, match="did not write"):
+        l2d_jax.write_report(evaluate(model), tmp_path)
+    assert (tmp_path / "evaluation.json").read_text() == "mine"

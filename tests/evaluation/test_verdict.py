@@ -1,29 +1,15 @@
 """The ways in which an evaluation could mislead, and what it says of the queue that will run."""
 
 import numpy as np
-import pandas as pd
 import pytest
 
 import l2d_jax
 from l2d_jax.evaluation.policies import POLICIES, Entry
 from l2d_jax.evaluation.verdict import Verdict
-from l2d_jax.routing.promise import error_bound, settings_passed
+from tests.evaluation.running import COSTS, FULL, ROTA, decided_by, evaluate, handed_over
 from tests.team.world import CLASSES, TODAY, make_world
 
-FULL = make_world(2, answered=1)
 CROWD = make_world(8, skill=dict.fromkeys("abc", (0.7,) * 3), answered=1)
-COSTS = pd.DataFrame({"label": "cat", "decision": ["dog", "émeu"], "cost": 6})
-ROTA = pd.DataFrame({"expert": ["a", "b"], "capacity": [40, 600], "cost": [0.01, None]})
-
-
-def evaluate(model, world=FULL, **flags):
-    tables = {"cases": world.cases, "reviews": world.reviews, "probabilities": world.probabilities}
-    return l2d_jax.evaluate(model, **tables | flags)
-
-
-def handed_over(model, world=FULL, **flags):
-    routes = l2d_jax.route(model, probabilities=world.probabilities, **flags)
-    return routes.merge(world.reviews, how="left")["answer"].fillna(routes["prediction"]), routes
 
 
 def voted(world):
@@ -64,7 +50,7 @@ def test_a_log_of_only_doubtful_cases_still_gives_the_whole_queues_accuracy(mode
     doubtful = FULL.cases["case"][FULL.posterior.max(axis=1) < 0.5]
     reviews = FULL.reviews[FULL.reviews["case"].isin(doubtful)]
     evaluation = evaluate(model, reviews=reviews)
-    decided, _ = handed_over(model, available=reviews[["case", "expert"]])
+    decided, _ = handed_over(model, available=reviews[["case", "expert"]], fee=0.02)
     accuracy = {name: estimate["value"] for name, estimate in evaluation["accuracy"].items()}
     assert accuracy["whole_queue"] == pytest.approx((decided == FULL.cases["label"]).mean())
     assert abs(accuracy["whole_queue"] - accuracy["team"]) > 0.02 and evaluation["cases"] == len(doubtful)
@@ -77,7 +63,7 @@ def test_the_best_past_reviewer_is_named_as_the_rival_where_that_is_all_there_is
     skill = {"a": (0.6,) * 3, "star": (0.85,) * 3, "c": (0.6,) * 3}
     past, today = (make_world(seed, skill=skill, answered=1) for seed in (10, 11))
     model = l2d_jax.fit(past.cases, past.reviews, probabilities=past.probabilities)
-    evaluation, (_, routes) = evaluate(model, today), handed_over(model, today)
+    evaluation, (_, routes) = evaluate(model, today, fee=0), handed_over(model, today)
     star = today.reviews.query("expert == 'star'")["answer"].to_numpy()
     by_rule = routes["prediction"].where(routes["p_model"] > model.best_reviewer_cut, star)
     accuracy = {name: estimate["value"] for name, estimate in evaluation["accuracy"].items()}
@@ -94,11 +80,7 @@ def test_the_queue_is_scored_as_route_and_decide_would_run_it(model, tmp_path):
     flags = {"costs": COSTS, "fee": 0.04}
     evaluation = evaluate(model, rota=ROTA, **flags)
     by_route, routes = handed_over(model, rota=ROTA, **flags)
-    shown = FULL.reviews[:0]
-    for _ in range(3):
-        left = ROTA.assign(capacity=ROTA["capacity"] - [(shown["expert"] == name).sum() for name in "ab"])
-        decisions = l2d_jax.decide(model, None, shown, probabilities=FULL.probabilities, rota=left, **flags)
-        shown = pd.concat([shown, decisions[["case", "expert"]].dropna().merge(FULL.reviews)])
+    decisions, shown = decided_by(model, rota=ROTA, **flags)
     label = FULL.cases["label"]
     runs = {
         "route": (by_route, routes["expert"].dropna()),
@@ -111,35 +93,10 @@ def test_the_queue_is_scored_as_route_and_decide_would_run_it(model, tmp_path):
         assert policy["total"]["value"] == pytest.approx(cost + asked.map({"a": 0.01, "b": 0.04}).sum() / 600)
         for name in CLASSES:
             expected = (label[decided == name] == name).mean(), (decided[label == name] == name).mean()
-            assert tuple(policy["classes"][name].values()) == pytest.approx(expected)
+            assert tuple(policy["classes"][name].values())[:2] == pytest.approx(expected)
     l2d_jax.write_report(evaluation, tmp_path)
     page = (tmp_path / "report.html").read_text()
     assert page.index("In every 100 cases") < page.index("What more reviews buy")
-
-
-@pytest.mark.parametrize("rota", [None, ROTA.assign(capacity=600)])
-def test_the_setting_of_a_promise_gives_the_figures_promised(model, rota):
-    evaluation = evaluate(model, target_error=0.32, rota=rota)
-    point = evaluation["promise"]["route"]
-    decided, routes = handed_over(model, rota=rota, **point["setting"])
-    assert (point["error"], point["reviews"]) == pytest.approx(
-        ((decided != FULL.cases["label"]).mean(), routes["expert"].notna().mean())
-    )
-    assert point["error"] < point["error_bound"] <= 0.32
-    assert 0 < point["reviews"] < evaluation["cost_curve"]["route"][0]["reviews"]
-
-
-def test_a_target_out_of_reach_is_plainly_not_promised(model):
-    evaluation = evaluate(model, TODAY, target_error=0.02)
-    assert evaluation["promise"]["route"] is evaluation["promise"]["decide"] is None
-    assert sum("this log cannot promise" in sentence for sentence in evaluation["findings"]) == 2
-
-
-def test_the_advice_names_every_limit_and_calls_harm_no_chance(model):
-    assert "(a Dispatcher with budget=0.2)" in evaluate(model, budget=0.2)["advice"]["action"]
-    harmed = evaluate(model, make_world(2, skill=dict.fromkeys(["a", "b", "007"], (0.1,) * 3), answered=1))
-    assert harmed["advice"]["policy"] == "model" and "does not help" in harmed["advice"]["certainty"][1]
-    assert harmed["advice"]["certainty"][1] in harmed["findings"]
 
 
 @pytest.mark.parametrize(
@@ -173,20 +130,3 @@ def test_a_rival_is_one_entry_and_must_keep_the_budget_to_be_the_best(model, mon
     assert "Deferring does not beat an oracle" in (tmp_path / "report.html").read_text()
     assert "an oracle" in (tmp_path / "tables.tex").read_text()
     assert evaluate(model, budget=0.5)["best_rival"] != "oracle"
-
-
-def test_the_bound_is_that_of_clopper_and_pearson_and_counts_a_group_once():
-    assert error_bound(np.zeros(100), np.arange(100)) == pytest.approx(1 - 0.05 ** (1 / 100))
-    assert error_bound(np.zeros(100), np.arange(100) // 4) == pytest.approx(1 - 0.05 ** (1 / 25))
-
-
-def test_over_many_logs_a_promise_is_broken_in_at_most_one_in_twenty():
-    """The true error rises past the target along the settings, with many only just above it."""
-    random, truth = np.random.default_rng(0), np.append(np.linspace(0.02, 0.1, 10), np.full(20, 0.101))
-    passed = np.array(
-        [
-            settings_passed((error_bound(random.random(400) < rate, np.arange(400)) for rate in truth), 0.1)
-            for _ in range(1000)
-        ]
-    )
-    assert (passed > 10).mean() <= 0.05 and (passed > 0).mean() > 0.99 and passed.mean() > 5
