@@ -11,6 +11,7 @@ from l2d_jax.bayes.worth import Posterior
 from l2d_jax.core.cases import Cases
 from l2d_jax.core.reviews import Reviews
 from l2d_jax.errors import NoRowsError
+from l2d_jax.io.copies import without_copies
 from l2d_jax.io.inputs import InputSources
 from l2d_jax.io.layout import Layout
 from l2d_jax.io.review_table import read_reviews
@@ -65,7 +66,9 @@ def decide(
     allowed = None if available is None else read_available(available, table.table, terms.directory, layout)
     on_duty, answers = terms.on_duty, Reviews.empty()
     if reviews is not None and not (isinstance(reviews, list | pd.DataFrame) and len(reviews) == 0):
-        experts, answers, *_ = read_reviews(reviews, given, model.classes, may_be_empty=True)
+        read = read_reviews(reviews, given, model.classes, may_be_empty=True)
+        known = terms.directory.names
+        experts, answers, *_ = without_copies(read, given, model.classes, inputs.probabilities, known)
         expert = terms.directory.number(experts)[answers.expert]
         answers = Reviews(np.argsort(order)[answers.case], expert, answers.answer)
     policy = terms.policy(table.table.ids, fee, surcharge)
