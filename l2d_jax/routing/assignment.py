@@ -19,6 +19,10 @@ def _at_random(rows: np.ndarray) -> np.ndarray:
 
 def best_pairs(case: np.ndarray, margin: np.ndarray, lots: Lots = _at_random) -> np.ndarray:
     """For each case that has pairs, the one with the largest margin. Of equals, the lowest lot wins."""
+    if not len(case):
+        return np.arange(0)
+    if case[0] == case[-1] and len(best := (margin == margin.max()).nonzero()[0]) == 1:  # as in a dispatcher
+        return best
     largest = np.full(case.max(initial=0) + 1, -np.inf)
     np.maximum.at(largest, case, margin.astype(float, copy=False))
     [best] = (margin == largest[case]).nonzero()
@@ -40,10 +44,13 @@ def assign(
 
     All margins are above 0. `is_counted` [case] names the only cases that count towards `most`.
     """
+    if not len(case):
+        return np.arange(0)
     counts = np.ones(len(case), bool) if is_counted is None else is_counted[case]
     best = best_pairs(case, margin, lots)
-    best = best[(-margin[best]).argsort(kind="stable")]
-    best = best[~counts[best] | (counts[best].cumsum() <= most)]
+    if len(best) > most:
+        best = best[(-margin[best]).argsort(kind="stable")]
+        best = best[~counts[best] | (counts[best].cumsum() <= most)]
     if capacity is None or (np.bincount(expert[best], minlength=len(capacity)) <= capacity).all():
         return best
     return _min_cost_flow(case, expert, margin, most, capacity, counts)

@@ -145,7 +145,7 @@ class Policy(NamedTuple):
             is_unasked = answered_pairs.searchsorted(pairs) == answered_pairs.searchsorted(pairs, "right")
             may_pay = is_unasked & ((avoidable[case] > self.fees[expert]) | is_due[case])
             case, expert = case[may_pay], expert[may_pay]
-            if (has_room := self._has_room(expert)).all():
+            if np.count_nonzero(has_room := self._has_room[expert]) == len(expert):
                 margin = margins(case, expert)
             else:  # a plan counts only on those with room. The others show whether a case without one waits
                 margin = np.zeros(len(case))
@@ -166,8 +166,10 @@ class Policy(NamedTuple):
         """[case], for the audit."""
         return case_lots(self.ids) < self.audit if self.audit else np.zeros(len(self.ids), bool)
 
-    def _has_room(self, expert: np.ndarray) -> np.ndarray:
-        return (self.on_duty if self.capacity is None else self.on_duty & (self.capacity > 0))[expert]
+    @property
+    def _has_room(self) -> np.ndarray:
+        """[expert]."""
+        return self.on_duty if self.capacity is None else self.on_duty & (self.capacity > 0)
 
     def _candidates(self, is_open: np.ndarray) -> Iterator[Pairs]:
         """The available pairs of an open case and an expert whom it may get or wait for, a part at a time."""
@@ -176,11 +178,12 @@ class Policy(NamedTuple):
             is_staffed = np.zeros(len(self.ids), bool)
             is_staffed[case[self.on_duty[expert]]] = True
             is_kept = is_open[case] & (self.on_duty[expert] | ~is_staffed[case])
-            self._require_solvable(int(np.count_nonzero(is_kept & self._has_room(expert))))
+            self._require_solvable(int(np.count_nonzero(is_kept & self._has_room[expert])))
             yield case[is_kept], expert[is_kept]
             return
-        [cases], [experts] = is_open.nonzero(), (self.on_duty | ~self.on_duty.any()).nonzero()
-        self._require_solvable(len(cases) * int(np.count_nonzero(self._has_room(experts))))
+        [cases], [experts] = is_open.nonzero(), self.on_duty.nonzero()
+        experts = experts if len(experts) else np.arange(len(self.names))
+        self._require_solvable(len(cases) * int(np.count_nonzero(self._has_room)))
         step = _PAIRS_AT_ONCE // max(len(experts), 1)
         for start in range(0, max(len(cases), 1), step):
             part = cases[start : start + step]
@@ -205,7 +208,7 @@ class Policy(NamedTuple):
 
         for offers in parts:
             is_wanted[offers.case[(offers.margin > 0) | is_drawn[offers.case]]] = True
-            if not (has_room := self._has_room(offers.expert)).all():
+            if np.count_nonzero(has_room := self._has_room[offers.expert]) < len(has_room):
                 offers = offers.at(has_room)
             best = best_pairs(offers.case, offers.margin, self._lots(offers))
             show(offers.at(best))
@@ -213,7 +216,7 @@ class Policy(NamedTuple):
             is_kept = np.full(len(offers.case), self.capacity is not None)
             is_kept[best] = True
             useful.append(offers.at((is_kept & (offers.margin > 0)) | is_drawn[offers.case]))
-        offers = _Offers(*map(np.concatenate, zip(*useful, strict=True)))
+        offers = useful[0] if len(useful) == 1 else _Offers(*map(np.concatenate, zip(*useful, strict=True)))
         chosen = self._within_limits(offers, is_drawn, is_new)
         show(chosen)
         expert[chosen.case] = chosen.expert

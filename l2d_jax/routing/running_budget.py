@@ -1,6 +1,6 @@
 """A budget for cases that arrive one at a time, spent on those whose margins are high among recent ones."""
 
-import collections
+import array
 import math
 from collections.abc import Iterable
 
@@ -19,7 +19,7 @@ class RunningBudget:
         self.resume(0, 0, ())
 
     def resume(self, cases: int, deferred: int, recent: Iterable[float]) -> None:
-        self.cases, self.deferred, self.recent = cases, deferred, collections.deque(recent, _RECENT)
+        self.cases, self.deferred, self.recent = cases, deferred, array.array("d", recent)
 
     def admits(self, margin: float, is_audited: bool, is_new: bool) -> bool:
         """Whether the case may be deferred. One that is not new has been counted, and was not deferred."""
@@ -28,12 +28,13 @@ class RunningBudget:
         if self.share < 1:
             if is_new:
                 self.recent.append(margin)
+                del self.recent[:-_RECENT]
             unspent = self.share * self.cases - self.deferred
             if not is_audited:
                 unspent -= min(_AUDIT_RESERVE, self._audit * self.cases)
             is_admitted = is_admitted and math.ceil(unspent - 1e-9) > 0
             if is_admitted:
-                above = np.count_nonzero(np.fromiter(self.recent, float) > margin)
+                above = np.count_nonzero(np.frombuffer(self.recent) > margin)
                 share_above = above / max(len(self.recent), 1)
                 is_admitted = bool(share_above < self.share + unspent / _CATCH_UP)
         self.deferred += is_admitted

@@ -50,9 +50,8 @@ def _remarks(model: Model, policy: Policy, choice: Choice, answers: Reviews) -> 
     """The last columns. `no_history` names those in a row's figures who have only the population's prior."""
     columns = {"audit": choice.is_audited} if policy.audit else {}
     columns["note"] = _text(choice.is_waiting, WAITING)
-    is_new = np.append(model.without_history(len(policy.names)), False)  # the last is NOBODY
     expert = np.concatenate([answers.expert, choice.shown])
-    if (of_new := is_new[expert]).any():
+    if np.count_nonzero(of_new := model.without_history(len(policy.names))[expert] & (expert != NOBODY)):
         case = np.concatenate([answers.case, np.arange(len(policy.ids))])
         names = columns["no_history"] = np.full(len(policy.ids), None)
         for row, name in sorted(zip(case[of_new].tolist(), policy.names[expert[of_new]], strict=True)):
