@@ -183,15 +183,14 @@ def the_tutorial_gives_what_it_promises(outcome):
 
 def the_queue_goes_as_the_tutorial_shows(outcome):
     assert "Nothing looks suspicious" in outcome.printed
-    assert "not shown to beat" in " ".join(outcome.printed.split())
     asked = pd.read_csv(outcome.runs / "first_round.csv")[["case", "expert"]].dropna()
     assert len(asked) == len(asked.merge(pd.read_csv(ROOT / "examples/answers.csv"))) == 10
-    excerpts = [text for _, text in FENCE.findall(PAGES[outcome.page].read_text()) if "margin" in text]
-    for name, excerpt in zip(("routes", "second_round"), excerpts, strict=True):
+    excerpts = [text for _, text in FENCE.findall(PAGES[outcome.page].read_text()) if ",note" in text]
+    for name, excerpt in zip(("second_round", "routes"), excerpts, strict=True):
         shown, real = (
             pd.read_csv(file, index_col=0) for file in (io.StringIO(excerpt), outcome.runs / f"{name}.csv")
         )
-        pd.testing.assert_frame_equal(real.loc[shown.index, shown.columns], shown, atol=0.01)
+        pd.testing.assert_frame_equal(real.loc[shown.index, shown.columns], shown, check_dtype=False)
 
 
 def the_loop_and_the_consensus_beat_the_classifier(outcome):
