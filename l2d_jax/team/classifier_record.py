@@ -89,13 +89,17 @@ def no_surer_than_given(
     if not excess(0) < 0 < excess(1):
         return classifier, cases
     factor = float(scipy.optimize.brentq(excess, 0, 1, xtol=1e-4))
-    name = "from_features" if classifier.from_features else "recalibration"
-    last: Correction = getattr(classifier, name)
-    tempered = dataclasses.replace(
-        last, scale=factor * last.scale, weights=factor * last.weights, bias=factor * last.bias
-    )
-    log_probs = scipy.special.log_softmax(factor * cases.log_probs, axis=1)
-    return dataclasses.replace(classifier, **{name: tempered}), cases.replace(log_probs=log_probs)
+
+    def tempered(last: Correction | None) -> Correction:
+        assert last is not None
+        return dataclasses.replace(
+            last, scale=factor * last.scale, weights=factor * last.weights, bias=factor * last.bias
+        )
+
+    cases = cases.replace(log_probs=scipy.special.log_softmax(factor * cases.log_probs, axis=1))
+    if classifier.from_features:
+        return dataclasses.replace(classifier, from_features=tempered(classifier.from_features)), cases
+    return dataclasses.replace(classifier, recalibration=tempered(classifier.recalibration)), cases
 
 
 def scored(log: Log) -> Log:

@@ -162,7 +162,8 @@ def unseen_by_classifier(log: Log) -> np.ndarray:
     if log.splits is None or not len(labelled.labels) or labelled.probabilities is None:
         return everything
     correct = labelled.probabilities.argmax(axis=1) == labelled.labels
-    is_seen = seems_trained_on(correct, labelled.splits == TRAIN, labelled.splits == VALIDATION)
+    splits = log.splits[log.labels >= 0]
+    is_seen = seems_trained_on(correct, splits == TRAIN, splits == VALIDATION)
     return np.asarray(log.splits == VALIDATION) if is_seen else everything
 
 

@@ -39,7 +39,7 @@ class SkillBound:
         is_weak = (answers > 0) & (overall + 2 * _deviation(overall, answers + 2) < self.model_accuracy)
         by_class = (right + _PRIOR_ANSWERS * overall) / (seen + _PRIOR_ANSWERS)
         hopeful = (by_class + _deviation(by_class, seen + _PRIOR_ANSWERS)).clip(max=1)
-        return np.where(is_weak & ~np.append(self.has_niche, False)[:, None], hopeful, 1.0)
+        return np.where(is_weak & ~np.append(self.has_niche, False).reshape(-1, 1), hopeful, 1.0)
 
     def with_niches(self, reviews: Reviews, labels: np.ndarray, ceiling: np.ndarray) -> Self:
         """From held-out reviews that their `ceiling` would have kept from the reviewer.

@@ -96,6 +96,13 @@ def test_a_seen_train_split_is_noticed_and_makes_the_model_no_surer(warnings):
     assert "trained on" in obstacle(model, *log)
 
 
+def test_features_do_not_make_a_flattered_classifier_surer_either():
+    cases, reviews, probabilities = split(having_seen(PAST), TODAY)
+    inputs = {"probabilities": probabilities, "features": pd.concat([PAST.features, TODAY.features])}
+    routes = l2d_jax.route(l2d_jax.fit(cases, reviews, **inputs), TODAY.cases, **inputs, budget=0)
+    assert routes["p_model"].mean() == pytest.approx(TODAY.posterior.max(axis=1).mean(), abs=0.03)
+
+
 def test_a_seen_log_is_noticed_on_test_cases_in_a_file_of_their_own():
     model = l2d_jax.fit(PAST.cases, PAST.reviews, probabilities=having_seen(PAST).probabilities)
     assert "trained on" in obstacle(model)
