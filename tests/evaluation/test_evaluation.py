@@ -57,11 +57,11 @@ def test_slices_show_a_planted_gap(model, routes):
     assert slices["site"]["gap"]["model"] == 1 and len(slices["age"]["values"]) == 5
 
 
-@pytest.mark.parametrize(("skill", "said"), [(0.02, "never defers"), (0.98, "always defers")])
+@pytest.mark.parametrize(("skill", "said"), [(0.02, "never defers"), (0.95, "always defers")])
 def test_it_says_when_the_model_defers_never_or_always(skill, said):
     past, today = (make_world(seed, skill={"a": (skill,) * 3}, answered=1) for seed in (0, 1))
     model = l2d_jax.fit(past.cases, past.reviews, probabilities=past.probabilities)
-    cases = today.cases[today.posterior.max(axis=1) < 0.48]
+    cases = today.cases[today.posterior.max(axis=1) < 0.55]
     evaluation = evaluate(model, cases, today.reviews, today.probabilities, fee=0)
     assert said in " ".join(evaluation["findings"])
 
