@@ -55,15 +55,15 @@ class Sweep:
     def train(self) -> dict[str, Reached]:
         """A run that diverges stays in its chunk, so that the others' programs and results are the same."""
         reached = {run.name: self._restored(run) for run in self.runs if run.name in self.saved}
-        if self._first_step < self._steps and not _have_all_diverged(
-            each.health for each in reached.values()
-        ):
+        is_lost = _have_all_diverged(each.health for each in reached.values())
+        if self._first_step < self._steps and not is_lost:
             chunks = self._plan()
             resident = devices.place(self._resident, len(hosts.local_part(chunks[0])), split=False)
             for chunk in chunks:
                 reached |= self._train_chunk(chunk, reached, resident)
         return {
-            name: Reached(state, health.at_the_end(state.params)) for name, (state, health) in reached.items()
+            name: Reached(state, health.at_the_end((state.params, state.average)))
+            for name, (state, health) in reached.items()
         }
 
     @property

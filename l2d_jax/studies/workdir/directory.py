@@ -124,7 +124,7 @@ class Workdir:
                 self.continued(study, data).unnamed == study.unnamed,
                 f"Another process has changed {self.path}. Run the command again.",
             )
-            self.report_folder().adopt([])
+            self.report_folder().adopt([])  # a new workdir starts with an empty list
             config, columns = growth.as_config(study), key_columns(study, plan)
             runs = {str(seed): [record_name(run) for run in plan if run.seed == seed] for seed in study.seeds}
             about = self.about() if self._config.exists() else _environment()

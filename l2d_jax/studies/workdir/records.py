@@ -101,6 +101,9 @@ class Records:
             tables = (_predictions(each, data, schema) for each in scored)
             self._write_predictions(run.name, pa.concat_tables(tables))
             self._write_weights(run.name, [router.weights() for router in routers])
+        else:  # an earlier release may have scored it
+            self.predictions_path(run.name).unlink(missing_ok=True)
+            self.weights_path(run.name).unlink(missing_ok=True)
         rows, cases, weights = zip(
             *(
                 (each.row | {"diverged": False}, len(each.cases), routers.index(each.router))
