@@ -19,7 +19,8 @@ MISSING = GAPS | {"none"}  # which is also a common finding
 
 def fold(name: str) -> str:
     """Also takes 101.0 for 101, as a column with gaps is often saved."""
-    folded = " ".join(unicodedata.normalize("NFC", name).casefold().split())
+    visible = name.strip("\0\N{ZERO WIDTH SPACE}")
+    folded = " ".join(unicodedata.normalize("NFC", visible).casefold().split())
     is_escaped_formula = len(folded) > 1 and folded[0] == "'" and folded[1] in FORMULA_STARTS
     folded = folded[1:] if is_escaped_formula else folded
     return folded[:-2] if folded.endswith(".0") and folded[:-2].lstrip("-").isdecimal() else folded

@@ -36,6 +36,10 @@ def test_text_is_no_reviewer_and_another_column_gets_the_flag_to_give():
         check(WIDE.assign(site=["cat", *["north"] * 59]))
 
 
+def test_invisible_padding_makes_no_second_reviewer():
+    assert check(REVIEWS.assign(expert=REVIEWS["expert"].mask(REVIEWS.index == 0, "ann\0")))["right"] == RIGHT
+
+
 def test_a_reviewer_may_be_called_expert():
     assert check(WIDE.rename(columns={"ann": "Expert"}))["right"]["Expert"] == RIGHT["ann"]
 
