@@ -52,10 +52,9 @@ class Sheet:
             source = pd.DataFrame(source)
         if isinstance(source, pd.DataFrame):
             self.name, self._grid = f"The table of {role}", FrameGrid(source)
+        elif not isinstance(source, str | os.PathLike):
+            raise L2DError(f"Give {role} as a DataFrame or the path of a table.")
         else:
-            require(
-                isinstance(source, str | os.PathLike), f"Give {role} as a DataFrame or the path of a table."
-            )
             self.name = os.fspath(source)
             with self._naming_damage():
                 self._grid = _open(local_path(source), role, keys, layout)
