@@ -24,7 +24,11 @@ def _unreliable(evaluation: Evaluation) -> dict[str, Any]:
     certainty = [*findings.caveat(evaluation), *findings.promises(evaluation).values()]
     if evaluation["estimated"]:
         return _too_few_labels(evaluation["queue"]) | {"certainty": certainty}
-    remedy = "Label a random sample of test cases" if evaluation["reference"] == "others" else "Mend that"
+    remedy = (
+        "Label a random sample of test cases"
+        if evaluation["reference"] == "others"
+        else "Do as the warning says"
+    )
     action = f"Do not act on these figures: {evaluation['caveat']}. {remedy}, and evaluate again."
     return {"action": action, "certainty": certainty}
 
@@ -95,10 +99,10 @@ def _to_take_up(evaluation: Evaluation, policy: str) -> dict[str, Any]:
     if policy in queue["saving_over"]:
         setting = {"fee": queue["fee"]} | ({"surcharge": queue["surcharge"]} if queue["surcharge"] else {})
         action += f" ({_command(evaluation, policy, setting)})."
-    elif not queue["policies"][policy]["reviews"] and not verdict.not_ruled_out(queue):
+    elif not queue["policies"][policy]["reviews"] and verdict.is_futile(queue):
         action += ". The test cases show that reviews save next to nothing, or cost more than they save."
     else:
-        action += f". The test cases favour that over {' and '.join(queue['saving_over'])}."
+        action += f". The test cases favour that over {' and '.join(queue['saving_over'])} with this model."
     after = _figures(queue["policies"][policy])
     return {"policy": policy, "setting": setting, "action": action, "after": after}
 

@@ -10,8 +10,9 @@ from scipy import sparse
 from l2d_jax.evaluation.replay import Outcome, Replay
 from l2d_jax.report.intervals import Estimate, clipped, proportion
 
-# Probabilities are refuted by an error that is shown to exceed their claim times the one, plus the other.
-_OVERCLAIM, _SLACK = 1.5, 0.01
+# Probabilities are refuted by an error that is shown to exceed their claim times the first factor, and that
+# seems to exceed it times the second. Small rates get some slack.
+_SHOWN_OVERCLAIM, _SEEMING_OVERCLAIM, _SLACK = 1.25, 1.5, 0.01
 
 
 @dataclasses.dataclass(frozen=True)
@@ -44,8 +45,11 @@ class Estimator:
         """Whether it is shown to make far more errors than it claims."""
         if outcome.claimed is None:
             return False
-        allowed = _OVERCLAIM * (1 - outcome.claimed) + _SLACK
-        return self.replay.sample.mean(*self._errors(outcome), known=-allowed)["low"] > 0
+        error, claim = self.error(outcome), 1 - outcome.claimed.mean()
+        return bool(
+            error["low"] > _SHOWN_OVERCLAIM * claim + _SLACK
+            and error["value"] > _SEEMING_OVERCLAIM * claim + _SLACK
+        )
 
     def classes(self, outcome: Outcome) -> dict[str, dict[str, Any]]:
         """Precision and recall, from the labelled cases alone."""

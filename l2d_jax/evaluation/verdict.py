@@ -43,9 +43,12 @@ def best_policy(queue: Queue) -> str | None:
         return max(paying, key=lambda name: (name in queue["saving_over"], over[name][alone]["value"]))
     if alone != "model" and all(saving[alone]["high"] < 0 for saving in queue["saving_over"].values()):
         return alone
-    is_futile = not not_ruled_out(queue)
-    is_sound = not refuted_claim(queue, "model") and not _is_outdone(queue, alone)
-    return alone if is_futile and is_sound else None
+    return alone if is_futile(queue) and not _is_outdone(queue, alone) else None
+
+
+def is_futile(queue: Queue) -> bool:
+    """Whether reviews are shown not to pay. A model that is refuted cannot show it: it picks them badly."""
+    return not _not_ruled_out(queue) and not refuted_claim(queue, "model")
 
 
 def best_alone(queue: Queue) -> str:
@@ -82,7 +85,7 @@ def labels_needed(queue: Queue) -> int:
     def growth(saving: Estimate, distance: float) -> float:
         return _POWER * ((saving["high"] - saving["low"]) / 2 / max(distance, 1e-9)) ** 2
 
-    unsure, negligible = not_ruled_out(queue), queue["negligible"]
+    unsure, negligible = _not_ruled_out(queue), queue["negligible"]
     to_show = min(growth(saving, saving["value"]) for saving in reviews_save(queue).values())
     to_rule_out = max((growth(saving, negligible - saving["value"]) for saving in unsure), default=math.inf)
     # With no label, the intervals are as if the model's beliefs were the labels of all cases.
@@ -93,7 +96,7 @@ def labels_needed(queue: Queue) -> int:
     return math.ceil(more / unit) * unit
 
 
-def not_ruled_out(queue: Queue) -> list[Estimate]:
+def _not_ruled_out(queue: Queue) -> list[Estimate]:
     """The savings from reviews that may be more than negligible, over the model and over `best_alone`."""
     over = savings(queue)
     least = (
