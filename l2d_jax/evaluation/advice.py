@@ -102,6 +102,8 @@ def _to_take_up(evaluation: Evaluation, policy: str) -> dict[str, Any]:
     elif not queue["policies"][policy]["reviews"] and verdict.is_futile(queue):
         action += ". The test cases show that reviews save next to nothing, or cost more than they save."
     else:
+        is_limited = queue["policies"][policy]["reviews"] and (evaluation["budget"] < 1 or queue["has_rota"])
+        action += ", as far as the budget and the rota allow" if is_limited else ""
         action += f". The test cases favour that over {' and '.join(queue['saving_over'])} with this model."
     after = _figures(queue["policies"][policy])
     return {"policy": policy, "setting": setting, "action": action, "after": after}

@@ -46,7 +46,8 @@ def _from_version_1(evaluation: dict[str, Any]) -> dict[str, Any]:
         "rivals_saving_over": {},
         "negligible": NEGLIGIBLE * policies["model"]["cost"]["value"],
     }
-    return evaluation | {"queue": queue | added}
+    promise = evaluation["promise"] and evaluation["promise"] | {"target_recall": None}
+    return evaluation | {"queue": queue | added, "promise": promise}
 
 
 def _with_queue(evaluation: dict[str, Any]) -> dict[str, Any]:

@@ -79,23 +79,22 @@ class Promises:
         }
 
     def _chosen(self, entry: Entry, curve: list[Trial]) -> dict[str, Any] | None:
-        """All that pass keep the promise together, so the choice among them is free."""
+        """All that pass keep the promise together. The choice among them looks at no label."""
         replay = self.estimator.replay
-        # Calling every case the class would keep its recall with no review, so there the errors must count.
-        by_total = self.targets.error is None and replay.model.weighs_answers
-
-        def price(trial: Trial) -> float:
-            if by_total:
-                return self.estimator.cost(trial.outcome, replay.terms.fees(self.fee))["value"]
-            return float(trial.outcome.asked.sum() / len(replay))
-
-        passed = settings_passed(self._sequences(entry, curve), self._keeps)
-        ranked = sorted(passed, key=price, reverse=True)[::-1]  # of equals, the highest fee first
+        ranked = settings_passed(self._sequences(entry, curve), self._keeps)[::-1]
+        # For recall alone that is the least cost of a miss: calling every case the class needs no review.
+        is_by_reviews = self.targets.error is not None or not replay.model.weighs_answers
+        if is_by_reviews:
+            ranked.sort(key=lambda trial: trial.outcome.asked.sum())
         if not ranked:
             return None
         best = next((trial for trial in ranked if not self._is_outdone(trial.outcome)), None)
         chosen = best or ranked[0]
-        point = chosen.point(self.estimator) | {"price": price(chosen), "is_outdone": best is None}
+        point, total = (
+            chosen.point(self.estimator),
+            self.estimator.cost(chosen.outcome, replay.terms.fees(self.fee)),
+        )
+        point |= {"price": point["reviews"] if is_by_reviews else total["value"], "is_outdone": best is None}
         if self.targets.label is not None:
             bound = 1 - chosen.error_bound(replay, self._in_class)
             point |= {"recall": self._recall(chosen.outcome), "recall_bound": bound}

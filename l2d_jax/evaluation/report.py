@@ -78,6 +78,20 @@ def _summary(evaluation: _Evaluation) -> Summary:
         del shown["cost"]
     columns = ["before", "after"] if advice["after"] else ["before"]
     rows = [[name, *(_percent(advice[when][key]) for when in columns)] for key, name in shown.items()]
+    promise = evaluation["promise"]
+    if promise and (target := promise["target_recall"]) and advice["after"]:
+        before, after = (
+            evaluation["queue"]["policies"][advice[key]]["classes"][target["class"]]
+            for key in ("start", "policy")
+        )
+        point = promise.get(advice["policy"])
+        after = point if point and point["setting"] == advice["setting"] else after
+        rows.append(
+            [
+                f"Found, of 100 cases of {target['class']!r}",
+                *(_percent(each["recall"]) for each in (before, after)),
+            ]
+        )
     note = f"Before is {'the model' if advice['start'] == 'model' else 'your classifier'} alone."
     if advice["start"] != "model" and advice["after"]:
         alone = evaluation["queue"]["policies"]["model"]

@@ -40,6 +40,7 @@ def test_the_advised_command_keeps_the_recall_with_the_table_that_is_written(
     assert (point["recall"], point["error"], point["reviews"]) == pytest.approx(
         (found.mean(), (decided != LABELS).mean(), reviews)
     )
+    assert f"<td>{100 * found.mean():.1f}</td>" in (tmp_path / "report.html").read_text().split("How sure")[0]
     exact = stats.binomtest(found.sum(), len(found), alternative="greater").proportion_ci().low
     assert point["recall_bound"] == pytest.approx(exact) and exact >= 0.92
     assert evaluation["queue"]["policies"][command]["classes"]["cat"]["recall_low"] < 0.92, (
