@@ -96,14 +96,14 @@ def _too_few_labels(queue: Queue) -> dict[str, Any]:
 
 def _to_take_up(evaluation: Evaluation, policy: str) -> dict[str, Any]:
     queue, action, setting = evaluation["queue"], POLICIES[policy].action.format_map(evaluation), None
+    within = " within the budget and the rota" if evaluation["budget"] < 1 or queue["has_rota"] else ""
     if policy in queue["saving_over"]:
         setting = {"fee": queue["fee"]} | ({"surcharge": queue["surcharge"]} if queue["surcharge"] else {})
         action += f" ({_command(evaluation, policy, setting)})."
     elif not queue["policies"][policy]["reviews"] and verdict.is_futile(queue):
-        action += ". The test cases show that reviews save next to nothing, or cost more than they save."
+        action += f". The test cases show that reviews{within} save next to nothing after their fees."
     else:
-        is_limited = queue["policies"][policy]["reviews"] and (evaluation["budget"] < 1 or queue["has_rota"])
-        action += ", as far as the budget and the rota allow" if is_limited else ""
+        action += within if queue["policies"][policy]["reviews"] else ""
         action += f". The test cases favour that over {' and '.join(queue['saving_over'])} with this model."
     after = _figures(queue["policies"][policy])
     return {"policy": policy, "setting": setting, "action": action, "after": after}
