@@ -76,11 +76,15 @@ def evaluate(
         terms.fees(fee or 0, surcharge)
         further = [name for name in slices if fold(name) != fold(layout.time_column)]
         sources = model.completed(InputSources(probabilities, features, images, text_column, feature_columns))
-        log = Log.read(cases, reviews, sources, layout, further, model.classes, known=model.experts)
-        log, reference, caveat = _to_score(model, log, against_others)
+        whole = Log.read(cases, reviews, sources, layout, further, model.classes, known=model.experts)
+        is_test = whole.is_test | (not whole.is_test.any())
+        log = whole.only(is_test)
+        reference = _reference(model, log, against_others)
         replay, rows = replay_log(model, log, terms, budget, reference)
         replay, rows, bias = reweighted(replay, rows)
-        caveat = caveat or bias.caveat
+        # The classifier would seem worse than it was in the fit, if the labels favour its errors.
+        is_typical = ~np.isin(np.arange(len(is_test)), np.flatnonzero(is_test)[list(bias.surplus)])
+        caveat = _caveat(model, whole.only(is_typical), log, reference) or bias.caveat
         if unreviewed := int((~replay.is_reviewed).sum()):
             by_whom = "" if rota is None else " by anyone on duty"
             warn(
@@ -120,25 +124,29 @@ def evaluate(
     return evaluation | {"findings": found, "advice": advised, "warnings": warnings}
 
 
-def _to_score(model: Model, log: Log, against_others: bool) -> tuple[Log, str, str | None]:
-    """The cases, what they are scored against, and any reason not to rely on the figures."""
-    obstacle = diagnostics.obstacle_to_trust(model, log)
-    log, reference = log.only(log.is_test) if log.is_test.any() else log, "labels"
+def _reference(model: Model, log: Log, against_others: bool) -> str:
+    """What the cases are scored against."""
     require(
         len(log.reviews),
         "No test case has a review, so no route can be scored. Put some of the reviewed cases in the test "
         "split.",
     )
     if against_others:
-        reference = "others"
-    elif (log.labels[log.reviews.case] < 0).all():
-        model.weighing("To evaluate without true labels, it")
-        reference = "estimate"
-        warn("No reviewed case has a true label, so every figure is the model's own estimate.")
-    diagnostics.warn_if_only_unsure(log)
-    if reference == "labels" and warn_if_circular(log.with_labels):
+        return "others"
+    if (log.labels[log.reviews.case] >= 0).any():
+        return "labels"
+    model.weighing("To evaluate without true labels, it")
+    warn("No reviewed case has a true label, so every figure is the model's own estimate.")
+    return "estimate"
+
+
+def _caveat(model: Model, whole: Log, scored: Log, reference: str) -> str | None:
+    """Any reason not to rely on the figures."""
+    obstacle = diagnostics.obstacle_to_trust(model, whole)
+    diagnostics.warn_if_only_unsure(scored)
+    if reference == "labels" and warn_if_circular(scored.with_labels):
         obstacle = "the labels seem circular, since they follow the reviewers' own answers"
-    return log, reference, _WITHOUT_LABELS.get(reference, obstacle)
+    return _WITHOUT_LABELS.get(reference, obstacle)
 
 
 def replay_log(

@@ -1,5 +1,6 @@
 """Whether the labelled cases are a random sample of all, and what each stands for where they are not."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -7,6 +8,7 @@ from scipy import special
 
 from l2d_jax.evaluation.replay import Replay
 from l2d_jax.notices import counted, warn
+from l2d_jax.randomness import generator
 from l2d_jax.report.intervals import Sample
 from l2d_jax.routing.calibration import equal_bins
 from l2d_jax.routing.promise import effective_count
@@ -17,8 +19,13 @@ _MOST_LEFT_OUT = 0.1  # of the reviewed cases, for the others still to speak for
 
 
 class Bias(NamedTuple):
-    """What labels that were not drawn at random rule out, as clauses."""
+    """What labels that were not drawn at random rule out, as clauses.
 
+    Attributes:
+      surplus: rows of the log, without which the labelled cases are like a random sample.
+    """
+
+    surplus: Sequence[int] = ()
     obstacle_to_promise: str | None = None
     caveat: str | None = None
 
@@ -28,7 +35,9 @@ def reweighted(replay: Replay, rows: np.ndarray) -> tuple[Replay, np.ndarray, Bi
     stratum, is_labelled = _strata(replay), replay.is_labelled
     if not stratum.any():
         return replay, rows, Bias()
-    kept, bias = np.isin(stratum, stratum[is_labelled]), Bias("the labelled cases were not drawn at random")
+    kept, weights = np.isin(stratum, stratum[is_labelled]), _weights(stratum, is_labelled)
+    is_surplus = is_labelled & (generator("surplus labels").random(len(rows)) > weights / weights.max())
+    bias = Bias(rows[is_surplus].tolist(), "the labelled cases were not drawn at random")
     left_out = (
         f" Left out {counted((~kept).sum(), 'case')} of kinds that have none." if not kept.all() else ""
     )
@@ -37,8 +46,9 @@ def reweighted(replay: Replay, rows: np.ndarray) -> tuple[Replay, np.ndarray, Bi
         f"such as disputed or doubtful ones.{left_out} Label a random sample too."
     )
     if (~kept[replay.is_reviewed]).mean() > _MOST_LEFT_OUT:
-        bias = bias._replace(caveat="only certain kinds of case have labels, and a random sample needs them")
-    replay = replay.replace(sample=Sample(replay.sample.groups, _weights(stratum, is_labelled)))
+        caveat = "only certain kinds of case have labels, and a random sample needs them"
+        bias = bias._replace(surplus=rows[is_labelled].tolist(), caveat=caveat)
+    replay = replay.replace(sample=Sample(replay.sample.groups, weights))
     return replay.at(np.flatnonzero(kept), replay.reviews.of_cases(kept)), rows[kept], bias
 
 

@@ -27,8 +27,8 @@ def test_labels_from_the_reviewers_vote_are_called_circular_by_every_command(war
     assert is_circular(warnings) and is_circular(l2d_jax.check(cases, CROWD.reviews)["warnings"])
     today = make_world(9, skill=dict.fromkeys("abc", (0.7,) * 3), answered=1)
     flattered, honest = evaluate(model, today, cases=voted(today)), evaluate(model, today)
-    assert is_circular(flattered["warnings"]) and "--against_others" in flattered["warnings"][0]
-    assert "Do not rely" in flattered["findings"][0] and honest["warnings"] == []
+    assert is_circular(flattered["warnings"]) and "--against_others" in flattered["warnings"][-1]
+    assert "Do not rely" in flattered["findings"][0] and "fitted on labels that" in honest["caveat"]
     others = evaluate(model, today, cases=voted(today), against_others=True)
     gains = [found["gain_over"]["model"]["value"] for found in (others, honest, flattered)]
     assert others["reference"] == "others" and max(gains[:2]) < gains[2] - 0.05
