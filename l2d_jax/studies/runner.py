@@ -62,14 +62,14 @@ def run_study(
         if hosts.are_several():  # or the others would wait for a host that has gone
             stack.enter_context(postponed_termination())
         if hosts.is_primary():
-            stack.enter_context(folder.working_as(*worker))
+            stack.enter_context(folder.locks.working_as(*worker))
         if not share:
             log.info("There are more workers than parts to share out, and this one has nothing to do.")
             return Results(pd.DataFrame(), "")
         _run_share(prepared, folder, share, profile)
         if not hosts.is_primary():
             return Results(pd.DataFrame(), "")
-        with folder.turn():
+        with folder.locks.turn():
             return write_results(read_results(folder), folder.report_folder())
 
 
@@ -78,7 +78,7 @@ def _run_share(prepared: Prepared, folder: Workdir, share: list[PlannedRun], pro
     trainer, writes = Trainer(study.engine, folder.checkpoints), hosts.is_primary()
     if writes:  # other hosts only lend their devices
         monitor = ProgressMonitor(folder.path / "tensorboard", profile)
-        trainer = dataclasses.replace(trainer, monitor=monitor, lock=folder.turn)
+        trainer = dataclasses.replace(trainer, monitor=monitor, lock=folder.locks.turn)
     source = CaseSource(study, trainer, data)
     experts = STUDIES[study.name].experts(study, source)
     if writes:

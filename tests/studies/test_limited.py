@@ -114,7 +114,7 @@ def test_a_report_says_what_is_missing_and_has_only_whole_seeds(unbroken, data_d
     for record in workdir.glob("records/*"):
         if "seed=0 target=answer predictor=complete" in record.read_text():
             record.unlink()
-    with Workdir(workdir).working_as(0, 2):  # as the first worker would
+    with Workdir(workdir).locks.working_as(0, 2):  # as the first worker would
         main(command(data_dir, workdir, "--worker=1/2")[2:])
     printed = " ".join(capsys.readouterr().out.split())
     assert "3 of 78 runs are missing" in printed and "leave out seed=0." in printed and "(2)" not in printed
@@ -263,7 +263,7 @@ def test_swept_settings_get_columns_and_tuned_ones_the_best_on_validation(config
 def test_a_workdir_refuses_another_config_other_data_and_a_second_process(unbroken, config, tmp_path):
     workdir = shutil.copytree(unbroken, tmp_path / "copy")
     with (
-        Workdir(workdir).working_as(1, 2),
+        Workdir(workdir).locks.working_as(1, 2),
         pytest.raises(l2d_jax.L2DError, match=r"Another process .* as worker 1 of 2"),
     ):
         l2d_jax.run(config, workdir)

@@ -8,10 +8,8 @@ import time
 import traceback
 import uuid
 from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path
 from typing import Any, TypeVar
 
-import filelock
 import jax
 
 from l2d_jax.datasets.dataset import Dataset
@@ -21,6 +19,7 @@ from l2d_jax.report.folder import ReportFolder
 from l2d_jax.studies.plan import PlannedRun
 from l2d_jax.studies.study import Row, Study
 from l2d_jax.studies.workdir import growth, migrate
+from l2d_jax.studies.workdir.locks import Locks
 from l2d_jax.studies.workdir.records import Records, key_columns, read_document, record_name, write_document
 
 S = TypeVar("S", bound=Study)
@@ -34,27 +33,7 @@ class Workdir:
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = local_path(path)
         self.checkpoints, self.records = self.path / "checkpoints", Records(self.path)
-        self._config, self._locks = self.path / "config.json", self.path / ".locks"
-
-    @contextlib.contextmanager
-    def working_as(self, worker: int, workers: int) -> Iterator[None]:
-        """Refuses to start beside a process that may have the same runs."""
-        self._locks.mkdir(parents=True, exist_ok=True)
-        mine = self._locks / f"worker_{worker}_of_{workers}"
-        with contextlib.ExitStack() as held:
-            try:
-                with self.turn():
-                    held.enter_context(filelock.FileLock(mine, blocking=False))
-                    for other in self._locks.glob("worker_*"):
-                        if not other.name.endswith(f"_of_{workers}"):
-                            filelock.FileLock(other, blocking=False).acquire().lock.release()
-            except filelock.Timeout as error:
-                who = Path(error.lock_file).name.replace("_", " ")
-                raise L2DError(
-                    f"Another process is running in {self.path}, as {who}. Wait, or give each process "
-                    "--worker=I/N with the same N and an I of its own."
-                ) from error
-            yield
+        self._config, self.locks = self.path / "config.json", Locks(self.path)
 
     @contextlib.contextmanager
     def keeping_tracebacks(self) -> Iterator[None]:
@@ -69,10 +48,6 @@ class Workdir:
                 write_text(path, traceback.format_exc())
                 error.add_note(f"This traceback is kept in {path}.")
             raise
-
-    def turn(self, stage: str = "shared") -> filelock.BaseFileLock:
-        """For a stage that several workers need, or for the files that they all write."""
-        return filelock.FileLock(self._locks / stage.replace("/", "_"))
 
     def report_folder(self) -> ReportFolder:
         """Refuses if a user has put a file of their own in the place of one of the report's."""
@@ -118,7 +93,7 @@ class Workdir:
         notices: Sequence[str],
     ) -> None:
         """Writes the resolved config. If the study has grown, what is stored first gets its new columns."""
-        with self.turn():
+        with self.locks.turn():
             # Again, since another worker may have come first.
             require(
                 self.continued(study, data).unnamed == study.unnamed,
