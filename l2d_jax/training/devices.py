@@ -30,12 +30,13 @@ def advance(
     states: TrainState,
     source: Resident | None,
     numbers: np.ndarray,
+    end: int | None,
     shared: bool,
     optimisation: int | None,
 ) -> tuple[TrainState, Scalars]:
     """Donates `states`. If the batches are `shared`, every device has a copy of the same run."""
-    program = _compiled(advance_group, (0, 0, None, None), len(groups.seed), optimisation, (1,), shared)
-    return program(groups, states, source, numbers)
+    program = _compiled(advance_group, (0, 0, None, None, None), len(groups.seed), optimisation, (1,), shared)
+    return program(groups, states, source, *place((numbers, end), len(groups.seed), split=False))
 
 
 @functools.cache

@@ -1,5 +1,6 @@
 """The pure training step, for one run and for a group of runs that share their batches."""
 
+import functools
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -87,9 +88,17 @@ def begin_group(group: SeedGroup, source: Resident | None) -> TrainState:
 
 
 def advance_group(
-    group: SeedGroup, states: TrainState, source: Resident | None, numbers: jax.Array
+    group: SeedGroup,
+    states: TrainState,
+    source: Resident | None,
+    numbers: jax.Array,
+    end: jax.Array | None = None,
 ) -> tuple[TrainState, Scalars]:
-    """Takes the steps with the given numbers, and returns each run's mean scalars."""
+    """Takes the steps with the given numbers, and returns each run's mean scalars.
+
+    Steps from `end` on are computed and dropped. A GPU would have to ask the host at each step whether to
+    leave a loop or skip its body, and a shorter loop would be another program.
+    """
 
     def one_step(states: TrainState, drawn: Step) -> tuple[TrainState, Scalars]:
         step = _filled(drawn, source)
@@ -97,14 +106,18 @@ def advance_group(
         def update_run(task: Task, train_state: TrainState, inputs: Tree) -> tuple[TrainState, Scalars]:
             return update(task, train_state, step._replace(inputs=inputs))
 
-        return over_first_axis(update_run)(group.tasks, states, group.inputs)
+        updated, scalars = over_first_axis(update_run)(group.tasks, states, group.inputs)
+        if end is not None:
+            updated = jax.tree.map(functools.partial(jnp.where, step.number < end), updated, states)
+        return updated, scalars
 
     if len(numbers) == 1:  # no scan: on a CPU, convolutions inside one are 25 times slower
         return one_step(states, _drawn(group.seed, numbers[0], source, take(group.batches, 0)))
     # Drawn before the loop: inside it, the generator would be most of a small step's operations.
     drawn = jax.vmap(_drawn, in_axes=(None, 0, None, 0))(group.seed, numbers, source, group.batches)
     states, scalars = jax.lax.scan(one_step, states, drawn)
-    return states, {name: values.mean(axis=0) for name, values in scalars.items()}
+    is_taken = None if end is None else (numbers < end)[:, None]
+    return states, {name: values.mean(axis=0, where=is_taken) for name, values in scalars.items()}
 
 
 def over_first_axis(function: Callable[..., Tree]) -> Callable[..., Tree]:

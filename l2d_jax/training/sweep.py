@@ -128,13 +128,13 @@ class Sweep:
         return max(1, int(room / footprint.run_bytes(self._signature)))
 
     def _stride(self) -> int:
-        """The steps in one call. It divides what is left, so that one program serves to the end."""
+        """The steps in one call. One program serves to the end, so it leaves the fewest steps to drop."""
         from_host = isinstance(self.source, Streamed) and not self._resident
         cannot_scan = self._images is not None and not platform.scans_convolutions()
         if self.engine.loop == "python" or from_host or cannot_scan:
             return 1
-        counts = range(1, self.engine.log_steps + 1)
-        return max(count for count in counts if self._steps % count == 0 and self._first_step % count == 0)
+        most = min(self.engine.log_steps, self._steps)
+        return min(range(most, most // 2, -1), key=lambda count: -self._steps % count)
 
     def _restored(self, run: Run) -> Reached:
         leaves, blank = self.saved[run.name].leaves, footprint.state_shapes(self._signature)
@@ -175,6 +175,7 @@ class Sweep:
         tasks, inputs = stacked([(run.task, run.inputs) for run in local_runs])
         groups = SeedGroup(stacked([run.seed for run in leaders], local.shape[:2]), tasks, inputs, None)
         step, steps, stride = self._first_step, self._steps, self._stride()
+        end = steps if (steps - step) % stride else None
         optimisation = compiling.LIGHT if self.engine.compile == "quick" else None
         if step:
             states = stacked([restored[run.name].state for run in local_runs])
@@ -194,10 +195,10 @@ class Sweep:
                 while step < steps and step + stride <= first + self.engine.log_steps:
                     numbers = np.arange(step, step + stride, dtype=np.int32)
                     states, scalars = devices.advance(
-                        next(feed), states, resident, numbers, self._shares_batches, optimisation
+                        next(feed), states, resident, numbers, end, self._shares_batches, optimisation
                     )
                     reports.append(scalars)
-                    step += stride
+                    step = min(step + stride, steps)
                     if stop.is_set() and not hosts.are_several():  # hosts can agree only at a report
                         break
                 stopping = hosts.on_any(stop.is_set())

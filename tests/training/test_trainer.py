@@ -71,6 +71,37 @@ def test_a_run_inside_a_sweep_equals_the_same_run_alone(engine):
     assert len({tuple(result.params) for result in together}) == len(together)
 
 
+class Reports(Interrupt):
+    def report(self, names, first, last, scalars):
+        self.reports.append((first, last, *scalars["loss"]))
+
+
+def test_a_prime_number_of_steps_scans_in_one_program_and_equals_single_steps():
+    prime, scanned, single = (
+        [run(steps=41, rate=0.01, schedule="constant", average=0.9)],
+        Reports([]),
+        Reports([]),
+    )
+    before = len(TRACES)
+    trained = Trainer(Engine(log_steps=10), monitor=scanned).train("toy", prime, SOURCE)
+    assert len(TRACES) == before + 1 and trained[0].state == 41
+    expected = Trainer(Engine(log_steps=7, loop="python"), monitor=single).train("toy", prime, SOURCE)
+    assert_same(trained, expected, atol=1e-5)
+    assert [last for _, last, _ in scanned.reports] == [7, 14, 21, 28, 35, 41]
+    np.testing.assert_allclose(scanned.reports, single.reports, rtol=1e-4)
+
+
+@pytest.mark.parametrize(("steps", "log_steps", "tolerance"), [(41, 10, 0), (40, 8, 1e-5)])
+def test_a_remainder_resumes_and_so_does_another_length_of_scan(steps, log_steps, tolerance, tmp_path):
+    runs = [run(steps=steps, rate=0.01, schedule="constant", average=0.9)]
+    interrupted(tmp_path, runs)
+    resumed, unbroken = (
+        Trainer(Engine(log_steps=log_steps), folder).train("toy", runs, SOURCE) for folder in (tmp_path, None)
+    )
+    assert_same(resumed, unbroken, atol=tolerance)
+    assert resumed[0].state == steps
+
+
 def test_other_seeds_numbers_and_a_short_last_chunk_compile_nothing_new():
     Trainer().train("toy", [run(0, slope) for slope in range(3)], SOURCE)
     before = len(TRACES)
