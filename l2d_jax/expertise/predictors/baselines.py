@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+from collections.abc import Callable, Sequence
 from typing import ClassVar
 
 import jax
@@ -10,13 +11,16 @@ import numpy as np
 from scipy import special
 from sklearn import linear_model, model_selection, svm
 
+from l2d_jax.core.arrays import in_groups
 from l2d_jax.core.cases import Cases
+from l2d_jax.core.memo import OnceForEach
 from l2d_jax.embedding.kernel import rbf
 from l2d_jax.embedding.ridge import FOLDS
 from l2d_jax.expertise.predictor import Expertise, OneAtATime, Pool, PredictorJob, Uncalibrated
 from l2d_jax.settings import static
+from l2d_jax.training.trainer import Trainer
 
-_BLOCK = 512  # support vectors in one product, so that one compiled shape serves every model
+_BLOCK = 256  # support vectors in one product, so that one compiled shape serves every draw
 
 
 def _constant(probability: float) -> Expertise:
@@ -54,7 +58,7 @@ class ClassRate(OneAtATime):
 
 
 @dataclasses.dataclass(frozen=True)
-class EmbeddingSVM(OneAtATime):
+class EmbeddingSVM:
     """scikit-learn's RBF support vector machine, with gamma "scale".
 
     Its value is the sigmoid of the decision value, which is above a half on the right side. Soft answers
@@ -63,49 +67,79 @@ class EmbeddingSVM(OneAtATime):
 
     penalty: float = static(5.0, 1e-6)  # C
 
-    def fit_one(self, job: PredictorJob, pool: Pool) -> Expertise:
-        correct = job.correct
-        if correct.all() or not correct.any():
-            return _constant(float(correct[0]))
-        features = np.asarray(pool.cases.features[job.rows])
-        gamma = 1 / (features.shape[1] * (float(features.var()) or 1.0))
+    views: ClassVar[tuple[str, ...]] = ()
+    calibrated: ClassVar[bool] = False
+
+    @staticmethod
+    def fit(jobs: Sequence[PredictorJob], pool: Pool, trainer: Trainer, stage: str) -> list[Expertise]:
+        return in_groups(jobs, lambda job: tuple(job.rows.tolist()), functools.partial(_fit_draw, pool))
+
+
+def _fit_draw(pool: Pool, jobs: list[PredictorJob]) -> list[Expertise]:
+    """SVMs that have the same rows share their kernel, which is most of the work, in predicting too."""
+    features = np.asarray(pool.cases.features[jobs[0].rows])
+    gamma = 1 / (features.shape[1] * (float(features.var()) or 1.0))
+
+    def gram() -> np.ndarray:
         # libsvm takes kernels one pair at a time. As matrix products they are some 50 times faster.
-        gram = np.asarray(jax.jit(rbf)(features, features, gamma))
-        model = svm.SVC(C=self.penalty, kernel="precomputed").fit(gram, correct)
-        padding = -len(model.support_) % _BLOCK
-        support_vectors = np.pad(features[model.support_], ((0, padding), (0, 0)))
-        vectors = support_vectors.reshape(-1, _BLOCK, features.shape[1])
-        weights = np.pad(model.dual_coef_[0], (0, padding)).reshape(-1, _BLOCK)
+        return np.asarray(jax.jit(rbf)(features, features, gamma), float)
 
-        def expertise(cases: Cases) -> np.ndarray:
-            of_block = functools.partial(_decision_values, jnp.asarray(cases.features), gamma)
-            decision = sum(map(of_block, vectors, weights)) + model.intercept_[0]
-            return np.asarray(jax.nn.sigmoid(decision))
+    mixed = [place for place, job in enumerate(jobs) if job.correct.any() and not job.correct.all()]
+    weights, intercepts = np.zeros((len(features), len(jobs)), np.float32), np.zeros(len(jobs), np.float32)
+    kernel = gram() if mixed else None
+    for place in mixed:
+        model = _machine(jobs[place]).fit(kernel, jobs[place].correct)
+        weights[model.support_, place], intercepts[place] = model.dual_coef_[0], model.intercept_[0]
+    is_support = weights.any(axis=1)
+    blocks = _in_blocks(features[is_support]), _in_blocks(weights[is_support])
 
-        @functools.cache
-        def platt() -> tuple[float, float]:  # only soft answers pay for the cross-validation
-            return self._platt_scaling(np.asarray(jax.jit(rbf)(features, features, gamma)), correct)
+    @OnceForEach
+    def values(cases: Cases) -> np.ndarray:
+        of_block = functools.partial(_decision_values, jnp.asarray(cases.features), gamma)
+        return special.expit(sum(map(np.asarray, map(of_block, *blocks))) + intercepts)
 
-        def calibrate(values: np.ndarray) -> np.ndarray:
-            slope, intercept = platt()
-            return special.expit(slope * special.logit(values.clip(1e-6, 1 - 1e-6)) + intercept)
+    def expertise(place: int, job: PredictorJob) -> Expertise:
+        if place not in mixed:
+            return _constant(float(job.correct[0]))
+        return Uncalibrated(lambda cases: values(cases)[:, place].copy(), _calibration(job, gram))
 
-        return Uncalibrated(expertise, calibrate)
+    return [expertise(place, job) for place, job in enumerate(jobs)]
 
-    def _platt_scaling(self, gram: np.ndarray, correct: np.ndarray) -> tuple[float, float]:
-        """From held-out decision values. Where those say nothing, every case gets the overall rate."""
-        if (folds := min(FOLDS, correct.sum(), (~correct).sum())) > 1:
-            model = svm.SVC(C=self.penalty, kernel="precomputed")
-            splits = model_selection.StratifiedKFold(int(folds), shuffle=True, random_state=0)
-            decisions = model_selection.cross_val_predict(
-                model, gram, correct, cv=splits, method="decision_function"
-            )
-            fitted = linear_model.LogisticRegression().fit(decisions[:, None], correct)
-            if fitted.coef_.item() > 0:
-                return fitted.coef_.item(), fitted.intercept_.item()
-        return 0.0, special.logit(correct.mean())
+
+def _machine(job: PredictorJob) -> svm.SVC:
+    return svm.SVC(C=job.predictor.penalty, kernel="precomputed")
+
+
+def _in_blocks(rows: np.ndarray) -> np.ndarray:
+    return np.pad(rows, ((0, -len(rows) % _BLOCK), (0, 0))).reshape(-1, _BLOCK, rows.shape[1])
 
 
 @jax.jit
 def _decision_values(features: jax.Array, gamma: float, vectors: jax.Array, weights: jax.Array) -> jax.Array:
-    return rbf(features, vectors, gamma) @ weights
+    """[case, machine]. Large weights of either sign cancel, and accelerators round by default."""
+    return jnp.matmul(rbf(features, vectors, gamma), weights, precision="highest")
+
+
+def _calibration(job: PredictorJob, gram: Callable[[], np.ndarray]) -> Callable[[np.ndarray], np.ndarray]:
+    @functools.cache
+    def platt() -> tuple[float, float]:  # only soft answers pay for the cross-validation
+        return _platt_scaling(_machine(job), gram(), job.correct)
+
+    def calibrate(values: np.ndarray) -> np.ndarray:
+        slope, intercept = platt()
+        return special.expit(slope * special.logit(values.clip(1e-6, 1 - 1e-6)) + intercept)
+
+    return calibrate
+
+
+def _platt_scaling(model: svm.SVC, gram: np.ndarray, correct: np.ndarray) -> tuple[float, float]:
+    """From held-out decision values. Where those say nothing, every case gets the overall rate."""
+    if (folds := min(FOLDS, correct.sum(), (~correct).sum())) > 1:
+        splits = model_selection.StratifiedKFold(int(folds), shuffle=True, random_state=0)
+        decisions = model_selection.cross_val_predict(
+            model, gram, correct, cv=splits, method="decision_function"
+        )
+        fitted = linear_model.LogisticRegression().fit(decisions[:, None], correct)
+        if fitted.coef_.item() > 0:
+            return fitted.coef_.item(), fitted.intercept_.item()
+    return 0.0, special.logit(correct.mean())
