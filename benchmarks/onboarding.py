@@ -34,7 +34,7 @@ def accuracies(folder: Path, seed: int) -> Iterator[tuple[str, int, float]]:
                 )
             elif known:
                 model = l2d_jax.onboard(fitted, cases, offered.head(known), **given)
-            evaluation = l2d_jax.evaluate(model, cases, reviews[unseen], **given)
+            evaluation = l2d_jax.evaluate(model, cases, reviews[unseen], fee=0, **given)
             yield method, known, 100 * evaluation["accuracy"]["team_random_reviewer"]["value"]
 
 

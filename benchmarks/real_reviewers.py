@@ -56,7 +56,7 @@ def measure(case: Case, folder: Path) -> dict[str, str]:
     cases = with_reviewed_test_split(pd.read_csv(table, dtype=str, keep_default_na=False), reviews)
     inputs: dict[str, Any] = {flag: folder / name for flag, name in case.inputs.items()}
     model = l2d_jax.fit(cases, reviews, covariates=case.covariates, **inputs)
-    evaluation = l2d_jax.evaluate(model, cases, reviews, **inputs)
+    evaluation = l2d_jax.evaluate(model, cases, reviews, fee=0, **inputs)
     accuracy = {key: estimate["value"] for key, estimate in evaluation["accuracy"].items() if estimate}
     rival = evaluation["best_rival"]
     return {

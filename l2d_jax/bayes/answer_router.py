@@ -9,8 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from l2d_jax.backend.pair_grid import PairGrid
-from l2d_jax.bayes.answers import AnswerModel, Answers, fit_answers
-from l2d_jax.bayes.hidden_labels import sample_of_cases, under_each_label
+from l2d_jax.bayes.answers import AnswerModel, Answers
+from l2d_jax.bayes.hidden_labels import completed
 from l2d_jax.bayes.router import SkillRouter
 from l2d_jax.bayes.skill import skill_logits
 from l2d_jax.bayes.worth import Posterior, block_worth
@@ -19,11 +19,10 @@ from l2d_jax.core.arrays import Array
 from l2d_jax.core.cases import Cases
 from l2d_jax.core.problem import KnownExperts
 from l2d_jax.core.reviews import Reviews
-from l2d_jax.randomness import generator
 from l2d_jax.routing.policy import Worth
 
-_MOST_REVIEWS, _MOST_A_CASE = 60_000, 8  # to fit the answer model on: more would barely move it
 _CELLS_AT_ONCE = 2**20  # answers times classes
+_MOST_KEPT_CELLS = 2**26  # pairs times classes
 _ROUNDS = 4  # of inferring labels and the experts' skill in turn
 
 
@@ -32,22 +31,6 @@ class AnswerRouter(SkillRouter):
     """`deferral.router.WeighsAnswers` says what each method gives."""
 
     answers: AnswerModel
-
-    @classmethod
-    def fit(cls, skill: SkillRouter, cases: Cases, reviews: Reviews) -> Self:
-        # Many answers to a few cases would show little of which classes are confused.
-        shuffled = reviews.at(generator("answers of a case").permutation(len(reviews)))
-        reviews = shuffled.first_of_each_case(_MOST_A_CASE)
-        kept = sample_of_cases(reviews, _MOST_REVIEWS, np.zeros(len(cases.labels), bool))
-        cases, reviews = cases.at(kept), reviews.of_cases(kept).sorted()
-
-        def at_labels(rows: np.ndarray, experts: np.ndarray) -> np.ndarray:
-            logits = np.asarray(_logits(skill, cases, rows, experts))
-            return logits[np.arange(len(rows)), :, cases.labels[rows]]
-
-        logits = PairGrid(reviews.case, cases.classes).map(at_labels, skill.numbered(reviews.expert))
-        answers = fit_answers(cases.log_probs, cases.labels, logits, reviews)
-        return cls(skill.population, skill.experts, skill.caution, answers)
 
     def handover(self, cases: Cases, case: np.ndarray, expert: np.ndarray, costs: np.ndarray) -> np.ndarray:
         def of_block(rows: np.ndarray, experts: np.ndarray) -> Array:
@@ -67,16 +50,19 @@ class AnswerRouter(SkillRouter):
                 part.replace(case=case), np.tile(np.arange(classes), (len(rows), 1)), classes
             )
             grid, log_probs = PairGrid(part.case, classes, keep_together=True), cases.log_probs[rows]
-            logits = grid.map(functools.partial(_logits, self, cases), self.numbered(part.expert))
+            logits = grid.map(functools.partial(self._skill, cases), self.numbered(part.expert))
             log_joint = (log_probs + self.answers.log_likelihood(log_probs, logits, answers)).swapaxes(0, 1)
             joint[rows] = np.exp(log_joint - log_joint.max(axis=(1, 2), keepdims=True))
-        return Posterior(joint / joint.sum(axis=(1, 2), keepdims=True), reviews.votes(count, classes))
+        joint, votes = joint / joint.sum(axis=(1, 2), keepdims=True), reviews.votes(count, classes)
+        power = np.where(votes.any(axis=1, keepdims=True), 1 / self.answers.temperature, 1)
+        probs = joint.sum(axis=1, dtype=float) ** power
+        return Posterior(joint, votes, probs / probs.sum(axis=1, keepdims=True))
 
     def worth(self, cases: Cases, known: Posterior, costs: np.ndarray) -> Worth:
         answers, costs = self._answers_on_device, costs.astype(np.float32)
 
         def of_block(rows: np.ndarray, experts: np.ndarray, fees: np.ndarray) -> Array:
-            logits = _logits(self, cases, rows, experts)
+            logits = self._skill(cases, rows, experts)
             return block_worth(answers, cases.log_probs[rows], known.at(rows), logits, costs, fees)
 
         def of_pairs(case: np.ndarray, expert: np.ndarray, fee: np.ndarray) -> np.ndarray:
@@ -86,6 +72,21 @@ class AnswerRouter(SkillRouter):
             return grid.map(of_block, self.numbered(expert), (fee.astype(np.float32), formulas.NEVER))
 
         return of_pairs
+
+    def for_pairs(self, cases: Cases, case: np.ndarray, expert: np.ndarray) -> tuple["AnswerRouter", Cases]:
+        if len(case) * cases.classes > _MOST_KEPT_CELLS:
+            return self, cases
+        numbered = self.numbered(expert)
+        grid = PairGrid(case, cases.classes, keep_together=True)
+        logits = grid.map(functools.partial(self._skill, cases), numbered)
+        keys, rows = np.unique(_pair_keys(case, numbered[0]), return_index=True)
+        known = _KnownSkill(
+            **{field.name: getattr(self, field.name) for field in dataclasses.fields(self)},
+            keys=keys,
+            logits=logits[rows],
+        )
+        # The features bear only on the skill, so each case's number can take their place.
+        return known, cases.replace(features=np.arange(len(cases.log_probs))[:, None])
 
     def label_chances(self, cases: Cases, added: KnownExperts, earlier: Reviews) -> np.ndarray:
         reviews, known = added.reviews.plus(earlier).sorted(), cases.labels[:, None]
@@ -100,12 +101,31 @@ class AnswerRouter(SkillRouter):
         return chances
 
     def updated_by_chances(self, cases: Cases, added: KnownExperts, chances: np.ndarray) -> Self:
-        copies, reviews = under_each_label(cases, added.reviews, chances)
-        return self.updated(copies, added.replace(reviews=reviews))
+        copies = completed(cases, added.reviews, chances)
+        return self.updated(copies.cases, added.replace(reviews=copies.reviews))
 
     @functools.cached_property
     def _answers_on_device(self) -> AnswerModel:
         return jax.device_put(self.answers)
+
+    def _skill(self, cases: Cases, rows: np.ndarray, experts: np.ndarray) -> Array:
+        return _logits(self, cases, rows, experts)
+
+
+@dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
+class _KnownSkill(AnswerRouter):
+    """Looks the skill up. A block's padding gets some other pair's."""
+
+    keys: np.ndarray  # [pair], sorted
+    logits: np.ndarray  # [pair, class]
+
+    def _skill(self, cases: Cases, rows: np.ndarray, experts: np.ndarray) -> Array:
+        places = self.keys.searchsorted(_pair_keys(cases.features[rows], experts))
+        return self.logits.take(places, axis=0, mode="clip")
+
+
+def _pair_keys(case: np.ndarray, expert: np.ndarray) -> np.ndarray:
+    return (case.astype(np.int64) << 32) + expert
 
 
 def _logits(

@@ -66,17 +66,9 @@ class Effects:
             np.maximum(signals.std(axis=0), 0.05),
         )
 
-    def columns(self, cases: Cases) -> Columns:
-        """[case, class, column], for every label that the cases could have."""
-        shape = cases.log_probs.shape
-
-        def for_every_class(block: _Block) -> Array:
-            return jnp.broadcast_to(block.values, (*shape, block.values.shape[2]))
-
-        return {
-            name: jnp.concatenate([for_every_class(block) for block in blocks], axis=2)
-            for name, blocks in self._blocks(cases).items()
-        }
+    def columns(self, cases: Cases) -> dict[str, list[Array]]:
+        """In blocks [case, class or 1, column], for every label that the cases could have."""
+        return {name: [block.values for block in blocks] for name, blocks in self._blocks(cases).items()}
 
     def columns_at_labels(self, cases: Cases) -> Columns:
         """[case, column]."""

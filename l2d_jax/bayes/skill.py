@@ -7,6 +7,8 @@ new one: without it, fifty answers to one hard case would pass for fifty hard ca
 
 import dataclasses
 import functools
+from collections.abc import Sequence
+from typing import Any, NamedTuple, cast
 
 import jax
 import jax.numpy as jnp
@@ -23,6 +25,7 @@ from l2d_jax.core.reviews import Assessments, Reviews
 
 _SHARED, _PER_EXPERT = ("all", "class"), ("expert", "expert_class")
 _FIT_STEPS, _ADAPT_STEPS = 14, 8
+_REFIT_STEPS = 2  # from the whole log's fit, to forget some of its cases
 _FEW_REVIEWS = 2000  # fitted in less time than optimising the program would take
 _BONUS_STEPS = (3, 6, 9)  # not all: a bonus lowers the other logits, and would go on to confirm itself
 _NEWCOMER_VARIANCE = 0.15  # at least: a few experts who are alike do not show that the next one is
@@ -69,6 +72,17 @@ class Population:
         return ExpertEffects(weights, jnp.zeros((count, rows["expert_class"])))
 
 
+class SkillFit(NamedTuple):
+    """Attributes:
+    logits: [review], of G at the label, as if the case were new.
+    refits: the model without each set of held-out cases.
+    """
+
+    model: tuple[Population, ExpertEffects]
+    logits: np.ndarray
+    refits: list[tuple[Population, ExpertEffects]]
+
+
 def fit_skill(
     cases: Cases,
     reviews: Reviews,
@@ -76,17 +90,23 @@ def fit_skill(
     groups: np.ndarray | None = None,
     effects: Effects | None = None,
     hyperprior: Hyperprior = FOR_A_LOG,
-) -> tuple[Population, ExpertEffects]:
-    """The `effects` are by default those of the reviewed cases."""
+    held_out: Sequence[np.ndarray] = (),
+) -> SkillFit:
+    """The `effects` are by default those of the reviewed cases. Each of `held_out` is a mask of reviews."""
     reviewed = reviews.covers(len(cases.labels))
     cases, reviews = cases.at(reviewed), reviews.of_cases(reviewed)
     levels = {"case": np.arange(len(cases.labels))}
     if groups is not None and len(np.unique(groups[reviewed])) < reviewed.sum():
         levels["group"] = np.unique(groups[reviewed], return_inverse=True)[1]
-    reviews = reviews.replace(time=None)
+    counts = np.array([np.ones(len(reviews)), *(~mask for mask in held_out)], np.float32)
+    counts *= 1 if reviews.weight is None else reviews.weight
+    reviews, effects = reviews.replace(time=None, weight=None), effects or Effects.fit(cases)
     optimisation = compiling.NONE if len(reviews) <= _FEW_REVIEWS else None
-    fit = compiling.jit(_fit, optimisation, static_argnums=(4, 5))
-    return jax.device_get(fit(effects or Effects.fit(cases), cases, reviews, levels, experts, hyperprior))
+    fit = compiling.jit(_fit, optimisation, static_argnums=(5, 6))
+    fits, logits = jax.device_get(fit(effects, cases, reviews, counts, levels, experts, hyperprior))
+    models = (take(fits, number) for number in range(len(counts)))
+    whole, *refits = ((dataclasses.replace(shared, effects=effects), own) for shared, own in models)
+    return SkillFit(whole, logits, refits)
 
 
 @jax.jit
@@ -140,19 +160,26 @@ def skill_logits(
     less. An error in that part misleads for all experts at once, where those in their own parts average out.
     """
     columns = population.effects.columns(cases)
-    shared = _shared_logit(population, columns, jnp.arange(cases.classes))
 
-    def expert_part(weights: Columns, power: int) -> Array:
-        terms = (columns[name][:, None] ** power * weights[name][experts] for name in _PER_EXPERT)
-        return sum(term.sum(axis=-1) for term in terms)
+    def part(names: tuple[str, ...], weights: Columns, power: int, rows: Any) -> Array:
+        """Block by block, since most are the same for every class."""
+        terms = []
+        for name in names:
+            edges = np.cumsum([block.shape[2] for block in columns[name]])[:-1]
+            for block, of_block in zip(columns[name], jnp.split(weights[name], edges, axis=-1), strict=True):
+                terms.append((block[:, None] ** power * of_block[rows]).sum(axis=-1))
+        return sum(terms)
 
-    logit = Gaussian(
-        expert_part(expert_effects.weights.mean, 1), expert_part(expert_effects.weights.variance, 2)
+    def effect(names: tuple[str, ...], weights: Gaussian, rows: Any) -> Gaussian:
+        return Gaussian(part(names, weights.mean, 1, rows), part(names, weights.variance, 2, rows))
+
+    shared, own = (
+        effect(_SHARED, population.shared, ...),
+        effect(_PER_EXPERT, expert_effects.weights, experts),
     )
     bonus = take(bonus_logit(population.bonus, expert_effects.speciality), experts)
-    logit = take(shared, np.s_[:, None]) + logit + bonus
-    unsure = jnp.maximum(shared.variance - _hidden_variance(population), 0)[:, None]
-    return logit.shrinkage * (logit.mean - caution * unsure)
+    logit = shared + own + bonus + Gaussian(0, _hidden_variance(population))
+    return logit.shrinkage * (logit.mean - caution * shared.variance)
 
 
 @jax.jit
@@ -170,10 +197,18 @@ def skill_at_labels(
 ) -> Array:
     """One expert's G [case], from the effects' columns at the labels."""
     reviews = Reviews(jnp.arange(len(labels)), expert, None)
+    return _logit_at_labels(population, expert_effects, columns, labels, reviews).probability
+
+
+def _logit_at_labels(
+    population: Population, expert_effects: ExpertEffects, columns: Columns, labels: Array, reviews: Reviews
+) -> Gaussian:
+    """[review]."""
     linear = functools.partial(_expert_part, columns=columns, labels=labels, reviews=reviews)
     logit = Gaussian(linear(expert_effects.weights.mean, 1), linear(expert_effects.weights.variance, 2))
-    bonus = take(bonus_logit(population.bonus, expert_effects.speciality[expert]), labels)
-    return (_shared_logit(population, columns, labels) + logit + bonus).probability
+    bonus = bonus_logit(population.bonus, expert_effects.speciality)
+    cells = _cells(labels, reviews, expert_effects.speciality.shape[1])
+    return take(_shared_logit(population, columns, labels), reviews.case) + logit + _at_cells(bonus, cells)
 
 
 def _shared_part(weights: Columns, power: int, columns: Columns, labels: Array) -> Array:
@@ -244,8 +279,15 @@ def _condition(
 
 
 def _fit(
-    effects: Effects, cases: Cases, reviews: Reviews, levels: Columns, experts: int, hyperprior: Hyperprior
-) -> tuple[Population, ExpertEffects]:
+    effects: Effects,
+    cases: Cases,
+    reviews: Reviews,
+    counts: Array,
+    levels: Columns,
+    experts: int,
+    hyperprior: Hyperprior,
+) -> tuple[tuple[Population, ExpertEffects], Array]:
+    """A model, without its `effects`, for each row of `counts` [fit, review]. Also the first one's logits."""
     labels, classes, columns = cases.labels, cases.classes, effects.columns_at_labels(cases)
     initial_variance, component = effects.initial_variances(cases, hyperprior)
     for name in levels:
@@ -260,9 +302,8 @@ def _fit(
         return of_cases[reviews.case] + _expert_part(weights, power, columns, labels, reviews)
 
     correct, cells = reviews.correct(labels), _cells(labels, reviews, classes)
-    count = 1 if reviews.weight is None else reviews.weight
 
-    def step(number: int, state: Tree) -> Tree:
+    def step(count: Array, number: int, state: Tree) -> Tree:
         posterior, variance, bonus, speciality = state
         prior, offset = Gaussian(zeros, variance), _at_cells(bonus_logit(bonus, speciality), cells)
         posterior = improve(posterior, prior, linear, offset, correct, count)
@@ -283,22 +324,30 @@ def _fit(
             bonus_evidence(bonus, other_logit, correct, count, cells, variance_ratio),
         )
 
+    def fit(state: Tree, count_and_first_step: tuple[Array, Array]) -> tuple[Tree, Tree]:
+        count, first_step = count_and_first_step
+        state = jax.lax.fori_loop(first_step, _FIT_STEPS, functools.partial(step, count), state)
+        posterior, variance, bonus, speciality = state
+
+        def part(names: tuple[str, ...]) -> Gaussian:
+            means = {name: posterior.mean[name] for name in names}
+            return Gaussian(means, {name: posterior.variance[name] for name in names})
+
+        population = Population(cast(Effects, None), part(_SHARED), variance, Gaussian(None, None), bonus)
+        typical = _typical_logit(_shared_logit(population, columns, labels), labels, classes)
+        own = ExpertEffects(part(_PER_EXPERT), speciality)
+        return state, (dataclasses.replace(population, typical_logit=typical), own)
+
     # From zero, the overall accuracy would first spread over all constants, and inflate their variances.
-    overall = jax.scipy.special.logit((correct.sum() + 1) / (len(reviews) + 2))
+    overall = jax.scipy.special.logit((counts[0] @ correct + 1) / (counts[0].sum() + 2))
     start = Gaussian(zeros | {"all": zeros["all"].at[0, 0].set(overall)}, zeros)
-    posterior, variance, bonus, speciality = jax.lax.fori_loop(
-        0, _FIT_STEPS, step, (start, initial_variance, jnp.float32(0), jnp.zeros((experts, classes)))
+    first_steps = np.where(np.arange(len(counts)), _FIT_STEPS - _REFIT_STEPS, 0)
+    _, fits = jax.lax.scan(
+        fit, (start, initial_variance, jnp.float32(0), jnp.zeros((experts, classes))), (counts, first_steps)
     )
-
-    def part(names: tuple[str, ...]) -> Gaussian:
-        means = {name: posterior.mean[name] for name in names}
-        return Gaussian(means, {name: posterior.variance[name] for name in names})
-
-    population = Population(effects, part(_SHARED), variance, Gaussian(None, None), bonus)
-    typical = _typical_logit(_shared_logit(population, columns, labels), labels, classes)
-    return dataclasses.replace(population, typical_logit=typical), ExpertEffects(
-        part(_PER_EXPERT), speciality
-    )
+    population, own = take(fits, 0)
+    logit = _logit_at_labels(population, own, columns, labels, reviews)
+    return fits, logit.shrinkage * logit.mean
 
 
 def _typical_logit(logit: Gaussian, labels: Array, classes: int) -> Gaussian:

@@ -18,15 +18,14 @@ _PLANNED = 8  # the most reviewers of a case for whom later answers are looked a
 
 
 class Posterior(NamedTuple):
-    joint: np.ndarray  # [case, node, label], the chance of each difficulty and label
-    votes: np.ndarray  # [case, class]
+    """An answer's worth comes from `joint`, since no further answer mends an error that all share."""
 
-    @property
-    def probs(self) -> np.ndarray:
-        return self.joint.sum(axis=1, dtype=float)
+    joint: np.ndarray  # [case, node, label], the chance of each difficulty and label by the answer model
+    votes: np.ndarray  # [case, class]
+    probs: np.ndarray  # [case, label], which allow for shared errors too
 
     def at(self, rows: np.ndarray) -> "Posterior":
-        return Posterior(self.joint[rows], self.votes[rows])
+        return Posterior(*(values[rows] for values in self))
 
 
 @jax.jit

@@ -18,12 +18,23 @@ class KnownCases(Replaceable):
       is_validation: [case], whether it is held out to tune on.
       groups: [case], where cases come in groups.
       is_in_scope: [case], if gradient steps are to be taken on only some of the other cases.
+      inferred: [case, class], each label's chance if some were inferred. A true label's row is all zeros.
     """
 
     cases: Cases
     is_validation: np.ndarray
     groups: np.ndarray | None = None
     is_in_scope: np.ndarray | None = None
+    inferred: np.ndarray | None = None
+
+    @property
+    def is_labelled(self) -> np.ndarray:
+        """[case], whether its label is a true one."""
+        return (
+            np.ones(len(self.is_validation), bool)
+            if self.inferred is None
+            else self.inferred.sum(axis=1) == 0
+        )
 
     @property
     def is_training(self) -> np.ndarray:

@@ -57,8 +57,9 @@ class Reviews(Replaceable):
         """Each review's number among those of its expert."""
         return _earlier_equals(self.expert)
 
-    def first_of_each_case(self, count: int) -> "Reviews":
-        return self.at(_earlier_equals(self.case) < count)
+    def places_in_case(self) -> np.ndarray:
+        """Each review's number among those of its case."""
+        return _earlier_equals(self.case)
 
     def repeats(self) -> np.ndarray:
         """For each review, how many before it gave the same answer to the same case."""

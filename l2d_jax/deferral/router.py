@@ -51,6 +51,9 @@ class WeighsAnswers(Router, Protocol):
     def worth(self, cases: Cases, known: Any, costs: np.ndarray) -> Worth:
         """Of further answers, given a `posterior`."""
 
+    def for_pairs(self, cases: Cases, case: np.ndarray, expert: np.ndarray) -> tuple["WeighsAnswers", Cases]:
+        """A router and its cases, whose `posterior` and `worth` are quick to repeat for these pairs alone."""
+
     def label_chances(self, cases: Cases, added: KnownExperts, earlier: Reviews) -> np.ndarray:
         """[case, class], where a label is -1 too: from new reviews, and those that it has learnt from."""
 

@@ -12,12 +12,15 @@ from l2d_jax.core.arrays import Array
 from l2d_jax.core.cases import Cases
 from l2d_jax.embedding.kernel import KernelBasis
 from l2d_jax.embedding.model import Standardiser
-from l2d_jax.embedding.ridge import Correction, assign_folds, fit_correction, fit_temperature
+from l2d_jax.embedding.ridge import Correction, assign_folds, fit_correction, fit_temperature, is_hidden
 
 Calibration = Literal["temperature", "matrix"]
 
 _INDUCING_POINTS = 256
-_MOST_CELLS = 2_000_000  # cases times classes to fit on: more would barely move so few weights
+_MOST_CELLS = 1_000_000  # cases times classes to fit on: more would barely move so few weights
+# Of the matrix. A few cases of each class cannot tell more directions apart, and time grows with them.
+_LEAST_RANK, _RANK_A_CASE = 16, 2
+_LABELS_A_CLASS = 5  # on average, from which a class without any is hardly missing by chance
 _LEAST_PROBABILITY = 1e-12  # under a temperature
 _FEWEST_TO_COMPARE = 30  # cases in each split
 
@@ -140,12 +143,18 @@ class InputScaling:
 
 @dataclasses.dataclass(frozen=True)
 class MatrixClassifier:
-    """Two ridge corrections: a matrix on the log-probabilities, then a kernel model of the features."""
+    """Two ridge corrections: a matrix on the log-probabilities, then a kernel model of the features.
+
+    Attributes:
+      is_learnt: [class], if the log lacked some. The corrections are of those classes alone, and any other
+        keeps its given probability.
+    """
 
     scaling: InputScaling
     recalibration: Correction | None
     kernel: KernelBasis | None
     from_features: Correction | None
+    is_learnt: np.ndarray | None = None
 
     @classmethod
     def fit(
@@ -153,39 +162,74 @@ class MatrixClassifier:
     ) -> tuple["MatrixClassifier", Cases]:
         """Every case comes back with probabilities that did not see its label."""
         rows = np.flatnonzero(is_trusted)
-        count = min(len(rows), max(_MOST_CELLS // classes, 10 * classes))
+        is_learnt = None if inputs.probabilities is None else _learnable(labels[rows], classes)
+        fewest = 0 if inputs.features is None else 10 * classes  # to learn each class from its features
+        count = min(len(rows), max(_MOST_CELLS // classes, fewest))
         rows = rows[np.linspace(0, len(rows) - 1, count).astype(int)]
         scaling = InputScaling.fit(inputs)
+        learnt = slice(None) if is_learnt is None else is_learnt
+        numbers = np.arange(classes) if is_learnt is None else is_learnt.cumsum() - 1
+        targets = labels[rows][:, learnt] if labels.ndim == 2 else numbers[labels[rows]]
         features, logits = scaling.features(inputs), np.zeros((len(labels), classes), np.float32)
         recalibration = kernel = from_features = None
 
-        def corrected(logits: np.ndarray, regressors: np.ndarray) -> tuple[Correction, np.ndarray]:
-            correction, held_out = fit_correction(logits[rows], regressors[rows], labels[rows], folds[rows])
+        def corrected(
+            logits: np.ndarray, regressors: np.ndarray, rank: int | None = None
+        ) -> tuple[Correction, np.ndarray]:
+            correction, held_out = fit_correction(logits[rows], regressors[rows], targets, folds[rows], rank)
             logits = correction(logits, regressors)
             logits[rows] = held_out
             return correction, logits
 
         if inputs.probabilities is not None:
-            logits = scaling.logits(inputs.probabilities)
-            recalibration, logits = corrected(logits, logits)
+            logits = scaling.logits(inputs.probabilities[:, learnt])
+            rank = max(_LEAST_RANK, _RANK_A_CASE * count // classes)
+            recalibration, logits = corrected(logits, logits, rank)
         if inputs.features is not None:
             kernel = KernelBasis.fit(features, [rows], _INDUCING_POINTS)
             from_features, logits = corrected(logits, _with_kernel_features(kernel, features))
-        cases = Cases(features, _log_softmax(logits), labels, inputs.covariates)
-        return cls(scaling, recalibration, kernel, from_features), cases
+        classifier = cls(scaling, recalibration, kernel, from_features, is_learnt)
+        return classifier, Cases(features, classifier._log_probs(logits, inputs), labels, inputs.covariates)
 
     def __call__(self, inputs: InputArrays, labels: np.ndarray | None = None) -> Cases:
         inputs = inputs.with_probabilities()
         features, logits = self.scaling.features(inputs), np.zeros(1, np.float32)
-        if self.recalibration and inputs.probabilities is not None:
-            logits = self.scaling.logits(inputs.probabilities)
+        if self.recalibration and (given := inputs.probabilities) is not None:
+            logits = self.scaling.logits(given if self.is_learnt is None else given[:, self.is_learnt])
             logits = self.recalibration(logits, logits)
         if self.from_features and self.kernel:
             logits = self.from_features(logits, _with_kernel_features(self.kernel, features))
-        return Cases(features, _log_softmax(logits), labels, inputs.covariates)
+        return Cases(features, self._log_probs(logits, inputs), labels, inputs.covariates)
+
+    def _log_probs(self, logits: np.ndarray, inputs: InputArrays) -> np.ndarray:
+        """Of all classes, from the logits of the learnt ones."""
+        if self.is_learnt is None or inputs.probabilities is None:
+            return _log_softmax(logits)
+        log_probs = _log_softmax(self.scaling.logits(inputs.probabilities))
+        share = np.log(np.exp(log_probs[:, self.is_learnt]).sum(axis=1, keepdims=True))
+        log_probs[:, self.is_learnt] = share + _log_softmax(logits)
+        return log_probs
 
 
 Classifier = TemperatureClassifier | MatrixClassifier
+
+
+def classes_shown(labels: np.ndarray, answers: np.ndarray, classes: int) -> np.ndarray:
+    """[class], whether a log has it. `answers`, which may be wrong, count only where true labels are few."""
+    shown = labels if len(labels) >= _LABELS_A_CLASS * classes else np.append(labels, answers)
+    return np.bincount(shown, minlength=classes) > 0
+
+
+def _learnable(labels: np.ndarray, classes: int) -> np.ndarray | None:
+    """None if all classes are. `labels` are as for `fit_classifier`."""
+    hinted = np.zeros(0, int)
+    if labels.ndim == 2:
+        labels, hinted = (
+            labels[~is_hidden(labels) & labels.any(axis=1)].argmax(axis=1),
+            labels[is_hidden(labels)].argmax(axis=1),
+        )
+    is_learnt = classes_shown(labels, hinted, classes)
+    return None if is_learnt.all() or not is_learnt.any() else is_learnt
 
 
 def _log_softmax(logits: np.ndarray) -> np.ndarray:

@@ -17,8 +17,11 @@ from l2d_jax.randomness import generator
 from l2d_jax.training.lbfgs import minimise
 
 FOLDS = 5
+IMPOSSIBLE = np.float32(-1e4)  # a log-likelihood. Infinity would make gradients NaN
 # Prior variances of a logit's share from the inputs. The first leaves the logits as good as alone.
 _PRIOR_VARIANCES = (1e-4, 0.01, 0.04, 0.16, 0.64, 2.5, 10.0, 40.0, 160.0, 640.0)
+# For a temperature, all hidden labels together count as so many true ones, since they tend to confirm it.
+_ALL_HIDDEN_LABELS = 100
 _SCALE_VARIANCE = 1.0  # of the factor on the logits, around 1
 
 
@@ -55,27 +58,46 @@ def assign_folds(groups: np.ndarray) -> np.ndarray:
     return generator("folds").permutation(groups.max() + 1)[groups] % FOLDS
 
 
-def fit_temperature(logits: np.ndarray, labels: np.ndarray) -> float:
-    """The divisor of the logits under which the labels are likeliest, drawn weakly towards 1."""
+def is_hidden(labels: np.ndarray) -> np.ndarray:
+    """[case], whether these log-likelihoods say something of its label, and yet leave it open."""
+    return ((labels > IMPOSSIBLE / 2).sum(axis=1) > 1) & labels.any(axis=1)
+
+
+def fit_temperature(
+    logits: np.ndarray, labels: np.ndarray, usual: float = 1.0, deviation: float = 0.5
+) -> float:
+    """The likeliest divisor of the logits, if its logarithm has this `deviation` around the `usual` one's."""
+    logits, weights = logits.astype(float), np.ones(len(labels))
+    if labels.ndim == 2:
+        hidden = is_hidden(labels)
+        weights[hidden] = min(1, _ALL_HIDDEN_LABELS / max(hidden.sum(), 1))
 
     def loss(log_temperature: float) -> float:
-        log_probs = scipy.special.log_softmax(logits.astype(float) / np.exp(log_temperature), axis=-1)
+        log_probs = scipy.special.log_softmax(logits / np.exp(log_temperature), axis=-1)
         if labels.ndim == 2:
-            return 2 * log_temperature**2 - scipy.special.logsumexp(log_probs + labels, axis=1).sum()
-        return 2 * log_temperature**2 - log_probs[np.arange(len(labels)), labels].sum()
+            of_labels = scipy.special.logsumexp(log_probs + labels, axis=1)
+        else:
+            of_labels = log_probs[np.arange(len(labels)), labels]
+        return ((log_temperature - np.log(usual)) / deviation) ** 2 / 2 - of_labels @ weights
 
+    if not len(labels):
+        return usual
     return float(np.exp(scipy.optimize.minimize_scalar(loss, bounds=(-2, 3), method="bounded").x))
 
 
 def fit_correction(
-    logits: np.ndarray, inputs: np.ndarray, labels: np.ndarray, folds: np.ndarray
+    logits: np.ndarray, inputs: np.ndarray, labels: np.ndarray, folds: np.ndarray, rank: int | None = None
 ) -> tuple[Correction, np.ndarray]:
-    """The correction, and each case's corrected logits from a fit to the other folds."""
+    """The correction, and each case's corrected logits from a fit to the other folds.
+
+    With a `rank`, it reads only so many principal axes of the inputs.
+    """
     (count, classes), mean = logits.shape, inputs.mean(axis=0)
     centred = inputs - mean
     # On the principal axes the penalty is the same, and the curvature is nearly diagonal.
     axis_variance, axes = np.linalg.eigh((centred.T @ centred).astype(float) / count)
     total_variance = axis_variance.sum() or 1.0
+    axis_variance, axes = axis_variance[::-1][:rank], axes[:, ::-1][:, :rank]
     axes = (axes / np.sqrt(total_variance)).astype(np.float32)
     design = np.column_stack([centred @ axes, np.ones(count, np.float32)])
     column_variance = np.append(axis_variance.clip(0) / total_variance, 1.0)

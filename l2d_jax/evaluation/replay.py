@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from l2d_jax.core.arrays import Replaceable
+from l2d_jax.core.cases import Cases
 from l2d_jax.core.reviews import Reviews
 from l2d_jax.report.intervals import Sample
 from l2d_jax.routing.policy import NOBODY, Handover, Policy, least_risk, most_deferred
@@ -81,7 +82,16 @@ class Replay(Replaceable):
         """[case, class], each label's chance by the model and all answers. No label has a say."""
         if not self.model.weighs_answers:
             return np.exp(self.predicted.cases.log_probs, dtype=float)
-        return weigh(self.model, self.predicted.cases, self.reviews).probs.clip(max=1)
+        return weigh(*self._weighing, self.reviews).probs.clip(max=1)
+
+    @functools.cached_property
+    def _weighing(self) -> tuple[Model, Cases]:
+        """The same reviews are weighed in every round at every fee, so their skill is worked out once."""
+        model, reviews = self.model, self.reviews
+        router, cases = model.weighing("decide").for_pairs(
+            self.predicted.cases, reviews.case, model.numbered(reviews.expert)
+        )
+        return model.replace(router=router), cases
 
     @functools.cached_property
     def is_reviewed(self) -> np.ndarray:
@@ -141,11 +151,12 @@ class Replay(Replaceable):
         """Round after round until nobody is asked. Capacities and the budget are for all rounds together."""
         decision, is_asked = np.zeros(len(self), int), np.zeros(len(self.reviews), bool)
         is_open, claimed = np.ones(len(self), bool), np.zeros(len(self))
+        model, all_cases = self._weighing
         while is_open.any():
             rows, reviews = np.flatnonzero(is_open[self.reviews.case]), self.reviews.of_cases(is_open)
             policy = policy._replace(ids=self.ids[is_open], available=(reviews.case, reviews.expert))
-            cases, answers = self.predicted.cases.at(is_open), reviews.at(is_asked[rows])
-            decisions, choice = decide_cases(self.model, policy, cases, answers, self.terms.cost_matrix)
+            cases, answers = all_cases.at(is_open), reviews.at(is_asked[rows])
+            decisions, choice = decide_cases(model, policy, cases, answers, self.terms.cost_matrix)
             decision[is_open], claimed[is_open] = decisions.decision, decisions.p_decision
             is_asked[rows] |= choice.expert[reviews.case] == reviews.expert
             is_open[is_open.copy()] = is_sent = choice.expert != NOBODY

@@ -5,7 +5,7 @@ import dataclasses
 import numpy as np
 import pandas as pd
 
-from l2d_jax.embedding.classifier import seems_trained_on
+from l2d_jax.embedding.classifier import classes_shown, seems_trained_on
 from l2d_jax.errors import require
 from l2d_jax.io.case_table import TRAIN, VALIDATION
 from l2d_jax.io.log import Log
@@ -38,7 +38,8 @@ def warn_if_only_unsure(log: Log, confidence: np.ndarray | None = None) -> None:
         warn(
             "The log seems to cover only cases where the model was unsure: 95% of those reviewed have a "
             f"confidence of {np.quantile(of_reviewed, 0.95):.2f} or less. Figures hold for such cases "
-            "alone, and reviewers' skill on the others is a guess. Have a random sample reviewed too."
+            "alone, and reviewers' skill on the others is a guess. Have a random sample reviewed too, with "
+            "--audit."
         )
 
 
@@ -169,13 +170,14 @@ def unseen_by_classifier(log: Log) -> np.ndarray:
 
 def warn_of_absent_classes(log: Log) -> None:
     of_unlabelled = log.reviews.answer[log.labels[log.reviews.case] < 0]
-    absent = ~np.isin(range(len(log.classes)), np.append(log.labels, of_unlabelled))
+    absent = ~classes_shown(log.labels[log.labels >= 0], of_unlabelled, len(log.classes))
     if absent.any():
-        what = "label or answer" if len(of_unlabelled) else "label"
-        warn(
-            f"No case has the {what} {some(np.array(log.classes)[absent])}, so the model learns not to "
-            "predict it. If it does occur, add such cases."
+        consequence = (
+            "the model learns not to predict it. If it does occur, add such cases"
+            if log.probabilities is None
+            else "your classifier's probability of it is kept as it is"
         )
+        warn(f"No case has the label {some(np.array(log.classes)[absent])}, so {consequence}.")
 
 
 def obstacle_to_learning(log: Log) -> str | None:

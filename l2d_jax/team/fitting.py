@@ -34,6 +34,7 @@ from l2d_jax.team.input_sample import InputSample
 from l2d_jax.team.model import History, Model
 from l2d_jax.team.preprocessor import Preprocessor
 from l2d_jax.team.reviewer_checks import IGNORES_TIME, USES_RECENT, warn_of_changes, warn_of_reviewers
+from l2d_jax.team.teaching import teaching_share
 from l2d_jax.team.weak_reviewers import SkillBound
 from l2d_jax.training.optimizer import Optimizer
 
@@ -84,7 +85,9 @@ def fit(
     diagnostics.warn_of_absent_classes(log)
     is_circular = bool(warn_of_reviewers(log))
     record, is_flattered = diagnostics.appraise_classifier(whole_log)
-    preprocessor, classifier, classified, is_trusted = classify_log(log, covariates, encoder, image_size)
+    preprocessor, classifier, classified, is_trusted, inferred = classify_log(
+        log, covariates, encoder, image_size
+    )
     if is_flattered and log.probabilities is not None:
         classifier, classified = no_surer_than_given(classifier, classified, log.probabilities, is_trusted)
     directory = Directory(log.experts)
@@ -106,7 +109,7 @@ def fit(
         history = history.replace(reviews=log.reviews.replace(weight=drift.weight), p_label=p_label)
 
     is_validation = _is_validation(log)
-    known = KnownCases(classified, is_validation, log.cases.groups())
+    known = KnownCases(classified, is_validation, log.cases.groups(), inferred=inferred)
     experts = KnownExperts(len(directory.names), history.reviews.replace(time=None), assessments)
     if artificial and not METHODS[method].reads_answers:
         warn(f"{method} reads a reviewer's skill from real answers alone, so --artificial changes nothing.")
@@ -120,7 +123,7 @@ def fit(
     model = Model(method, tuple(directory.names), preprocessor, classifier, router, history, *cuts)
     model = model.replace(input_sample=InputSample.of(whole_log, log.classes), classifier_record=record)
     if model.weighs_answers:
-        return model
+        return model.replace(teaching=teaching_share(log))
     accuracy = (classified.log_probs.argmax(axis=1) == classified.labels)[is_trusted].mean()
     bound = SkillBound(float(accuracy), np.zeros(len(model.experts), bool))
     return model.with_skill_bound(bound, classified, history.reviews.at(is_validation[log.reviews.case]))
@@ -128,20 +131,22 @@ def fit(
 
 def classify_log(
     log: Log, covariates: Sequence[str], encoder: str | None, image_size: int | None
-) -> tuple[Preprocessor, Classifier, Cases, np.ndarray]:
-    """Last comes whether the user's classifier seems not to have trained on each case."""
+) -> tuple[Preprocessor, Classifier, Cases, np.ndarray, np.ndarray | None]:
+    """Last come the cases that the user's classifier seems not to have seen, and `KnownCases.inferred`."""
     within_limit(len(log.labels) * len(log.classes), "cases times classes", log.cases.table.name)
     groups, is_trusted = _checked_groups(log), diagnostics.unseen_by_classifier(log)
     preprocessor = Preprocessor.fit(log, covariates, encoder, image_size)
     inputs = preprocessor(log.cases, log.inputs)
     if (log.labels < 0).any():
         shape = len(log.experts), len(log.classes)
-        classifier, cases = fit_with_hidden_labels(inputs, log.labels, log.reviews, shape, is_trusted, groups)
-    else:
-        classifier, cases = fit_classifier(
-            FOR_A_LOG.calibration, inputs, log.labels, len(log.classes), is_trusted, groups
+        classifier, cases, chances = fit_with_hidden_labels(
+            inputs, log.labels, log.reviews, shape, is_trusted, groups
         )
-    return preprocessor, classifier, cases, is_trusted
+        return preprocessor, classifier, cases, is_trusted, chances * (log.labels[:, None] < 0)
+    classifier, cases = fit_classifier(
+        FOR_A_LOG.calibration, inputs, log.labels, len(log.classes), is_trusted, groups
+    )
+    return preprocessor, classifier, cases, is_trusted, None
 
 
 def require_takes_priors(method: str, priors: Source | None) -> None:

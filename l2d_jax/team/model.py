@@ -78,6 +78,7 @@ class Model(Replaceable):
       best_reviewer_cut: the same for the baseline that takes the reviewer with the best record.
       input_sample, classifier_record: if it was fitted on probabilities.
       skill_bound: unless the method weighs answers, and so models each reviewer's level itself.
+      teaching: what an answer teaches the next fit, as a share of its case's risk.
     """
 
     method: str
@@ -91,6 +92,7 @@ class Model(Replaceable):
     input_sample: InputSample | None = None
     classifier_record: ClassifierRecord | None = None
     skill_bound: SkillBound | None = None
+    teaching: float = 0.0
 
     def __repr__(self) -> str:
         return f"Model(method={self.method!r}, {len(self.classes)} classes, {len(self.experts)} reviewers)"
@@ -171,15 +173,15 @@ class Model(Replaceable):
         """For pairs sorted by case. Reviewers with no history get the population's prior."""
         if not len(case):
             return Handover(*np.zeros((2, 0)))
-        cases, expert = predicted.cases, self.numbered(expert)
+        cases, expert, taught = predicted.cases, self.numbered(expert), self.teaching * predicted.risk[case]
         if costs is None:
             gain = self.router.margins(cases, case, expert).scores
             if self.skill_bound:
                 ceiling = ceiling_of_pairs(self._ceilings, cases.log_probs, case, expert)
                 gain = np.minimum(gain, ceiling - predicted.p_model[case])
-            return Handover(gain, predicted.p_model[case] + gain)
+            return Handover(gain + taught, predicted.p_model[case] + gain)
         p_expert, cost = self.weighing("--costs").handover(cases, case, expert, costs)
-        return Handover(predicted.risk[case] - cost, p_expert)
+        return Handover(predicted.risk[case] - cost + taught, p_expert)
 
     def with_skill_bound(self, bound: SkillBound, cases: Cases, held_out: Reviews) -> "Model":
         """It spares those whose answers, on which the method was not trained, show it to be too low."""

@@ -90,7 +90,7 @@ def onboard(
     chances = None
     if (log.labels < 0).any():
         chances = model.weighing("onboard").label_chances(classified, added, _earlier(model.history, log))
-        classified = classified.replace(labels=draw_labels(np.log(chances + 1e-30)))
+        classified = classified.replace(labels=draw_labels(chances))
     history = _extended(model.history, log, classified, assessed | assessments.weight.any(axis=1))
     if log.reviews.time is not None and len(log.reviews):
         history, router = _weighed_by_time(model, history, directory.names)

@@ -46,6 +46,6 @@ def suggest(
     require(unanswered, f"{expert!r} has answered every labelled case outside the test split.")
     if unanswered < count:
         warn(f"There are only {counted(unanswered, 'case')} to suggest.")
-    _, _, classified, _ = classify_log(log, (), encoder, image_size)
+    _, _, classified, *_ = classify_log(log, (), encoder, image_size)
     rows = suggest_cases(Pool(classified), generator("suggestions"), count, log.reviews.case, log.correct)
     return pd.DataFrame({"case": log.ids.array[rows]})

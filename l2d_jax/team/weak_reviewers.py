@@ -66,7 +66,7 @@ def ceiling_of_pairs(
     ceilings: np.ndarray, log_probs: np.ndarray, case: np.ndarray, expert: np.ndarray
 ) -> np.ndarray:
     """[pair]: the reviewer's ceiling in each class, weighed by that class's probability."""
-    ceiling, bounded = np.ones(len(case)), np.flatnonzero((ceilings < 1).any(axis=1)[expert])
+    ceiling, bounded = np.ones(len(case)), np.flatnonzero(ceilings.min(axis=1)[expert] < 1)
     for pairs in np.array_split(bounded, 1 + len(bounded) * ceilings.shape[1] // _CELLS_AT_ONCE):
         ceiling[pairs] = (np.exp(log_probs[case[pairs]]) * ceilings[expert[pairs]]).sum(axis=1)
     return ceiling

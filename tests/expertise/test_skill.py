@@ -33,7 +33,7 @@ def fitted_skill(cases, truth, answers_of_last=800):
     expert, case = np.indices(truth.shape).reshape(2, -1)
     reviews = Reviews(case, expert, np.where(right, cases.labels, (cases.labels + 1) % 3).ravel())
     reviews = reviews.at((expert < len(truth) - 1) | (case < answers_of_last))
-    fitted = fit_skill(cases, reviews, len(truth))
+    fitted = fit_skill(cases, reviews, len(truth)).model
     by_class = jax.nn.sigmoid(skill_logits(*fitted, cases, np.arange(len(truth))[None]))
     return np.asarray(by_class)[np.arange(800), :, cases.labels].T
 

@@ -70,7 +70,8 @@ def test_decisions_and_margins_equal_brute_force(model):
         found.itertuples(), by_enumeration(model, few), given.itertuples(), strict=True
     ):
         answers = {model.experts.index(review.expert): model.classes.index(review.answer)}
-        posterior = case.posterior(answers)
+        posterior = case.posterior(answers) ** (1 / model.router.answers.temperature)
+        posterior /= posterior.sum()
         decision = (posterior @ costs).argmin()
         assert row.decision == model.classes[decision]
         assert (row.p_decision, row.risk) == pytest.approx(

@@ -31,7 +31,8 @@ def test_decide_on_the_whole_log_gives_better_labels_than_a_vote(model):
     consensus = l2d_jax.decide(model, IDS, LOG.reviews, **INPUT)
     is_right = consensus["decision"] == LOG.cases["label"]
     assert is_right.mean() > (vote.to_numpy() == LOG.cases["label"]).mean()
-    assert consensus["p_decision"].mean() == pytest.approx(is_right.mean(), abs=0.02)
+    # With no label to show that these reviewers err apart, it allows for the errors that real ones share.
+    assert is_right.mean() - 0.04 < consensus["p_decision"].mean() < is_right.mean()
 
 
 def test_a_few_labels_are_kept_and_the_other_cases_count(tmp_path):

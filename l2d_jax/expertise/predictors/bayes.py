@@ -32,7 +32,9 @@ def fit_one(pool: Pool, rows: np.ndarray, correct: np.ndarray) -> Expertise:
 
 def _fit_jointly(pool: Pool, reviews: Reviews, experts: int) -> list[Expertise]:
     geometry = pool.geometry
-    fitted = fit_skill(geometry.pool, reviews, experts, effects=geometry.effects, hyperprior=FOR_FEW_ANSWERS)
+    fitted = fit_skill(
+        geometry.pool, reviews, experts, effects=geometry.effects, hyperprior=FOR_FEW_ANSWERS
+    ).model
 
     def expertise(expert: int, cases: Cases) -> np.ndarray:
         smoothed, columns = geometry.smoothed(cases)

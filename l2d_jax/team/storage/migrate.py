@@ -30,5 +30,8 @@ def _to_format_2(model: Fields) -> None:
 
 
 def _to_format_3(model: Fields) -> None:
+    model["classifier"]["is_learnt"] = None
+    if answers := model["router"].get("answers"):
+        answers["temperature"] = 1.0
     model["history"] |= {"groups": None, "is_circular": False}
-    model |= {"input_sample": None, "classifier_record": None, "skill_bound": None}
+    model |= {"input_sample": None, "classifier_record": None, "skill_bound": None, "teaching": 0.0}

@@ -163,6 +163,7 @@ class StoredClassifier(Record):
     recalibration: StoredCorrection | None
     kernel: StoredKernelBasis | None
     from_features: StoredCorrection | None
+    is_learnt: Array | None
 
 
 class StoredGaussian(Record):
@@ -206,6 +207,7 @@ class StoredAnswerModel(Record):
     lure: Array
     concordance: Array
     difficulty: Array
+    temperature: float
 
 
 class StoredBayesRouter(Record):
@@ -374,6 +376,7 @@ class StoredModel(Record):
     input_sample: StoredInputSample | None
     classifier_record: StoredClassifierRecord | None
     skill_bound: StoredSkillBound | None
+    teaching: float
 
     @classmethod
     def of(cls, value: Model) -> dict[str, Any]:
