@@ -25,7 +25,9 @@ def prepared(images: jax.Array, size: int, precision: Precision) -> jax.Array:
     """Float images in [0, 1], resized and normalised. Networks compute in the type of their input."""
     if precision == "auto":
         precision = "float32" if platform.on_cpu() else "bfloat16"
-    images = jax.image.resize(images, (len(images), size, size, images.shape[-1]), "cubic")
+    # By planes. With channels last, XLA fuses their transpose into a product that it cannot tile on a GPU.
+    planes = jnp.moveaxis(images, -1, 1)
+    images = jnp.moveaxis(jax.image.resize(planes, (*planes.shape[:2], size, size), "cubic"), 1, -1)
     shape = (*images.shape[:3], 3)  # a grey image gets three channels
     # By whole rows, since a last axis of three is too short for vector instructions.
     rows = jnp.broadcast_to(images, shape).reshape(-1, 3 * size).clip(0, 1)
