@@ -20,7 +20,7 @@ class Encoding(ImageWork):
 
     def __init__(self, setting: Setting) -> None:
         super().__init__(setting)
-        self.units_a_step = EncoderSettings.batch_size if setting.device == "cpu" else 256
+        self.units_a_step = 32 if setting.device == "cpu" else 256
         if setting.device != "cpu":
             self.images = np.resize(self.images, (self.gpu_steps * self.units_a_step, *self.images.shape[1:]))
         shapes = jax.eval_shape(self.network.init, jax.random.key(0), self.images[:1].astype(np.float32))
