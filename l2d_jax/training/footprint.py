@@ -1,13 +1,16 @@
 """The shapes and the memory of a run, found without computing anything."""
 
+import collections
 import functools
 import math
+from collections.abc import Sequence
+from typing import Any
 
 import jax
 import numpy as np
 
 from l2d_jax.core.arrays import Tree
-from l2d_jax.training.step import TrainState, begin, first_step, update
+from l2d_jax.training.step import SeedGroup, TrainState, advance_group, begin, first_step, update
 from l2d_jax.training.task import Resident, Step, Task
 
 Signature = tuple[jax.tree_util.PyTreeDef, tuple[jax.ShapeDtypeStruct, ...]]
@@ -38,6 +41,50 @@ def run_bytes(of: Signature) -> int:
     one_step = jax.make_jaxpr(lambda task, *rest: update(task, *_start(task, *rest))[0])(task, inputs, *data)
     copies = [equation for equation in one_step.eqns if equation.primitive.name != "reshape"]
     return bytes_of([inputs, [variable.aval for equation in copies for variable in equation.outvars]])
+
+
+def capacity(of: Signature, seeds: Sequence[int], room: float, compiles: bool) -> int:
+    """How many of the runs with these seeds fit in so many bytes, besides the data.
+
+    `run_bytes` is quick but loose: it knows nothing of fused or reused arrays, and charges every run for the
+    batch that a seed's runs share. Where it would split the runs, the compiler is asked, if it `compiles`.
+    """
+    surely, width = max(1, int(room / run_bytes(of))), max(collections.Counter(seeds).values())
+    if surely >= len(seeds) or not compiles:
+        return surely
+    try:
+        whole = group_bytes(of, width)
+        if whole <= room or width == 1:
+            return width * max(1, int(room / whole))
+        alone = group_bytes(of, 1)
+    except jax.errors.JaxRuntimeError:  # a TPU refuses to compile what does not fit
+        return surely
+    # What the runs share is needed however few they are, and each further chunk would compute it again.
+    spare, a_run = max(room - alone, alone / 10), max(whole - alone, 1) / (width - 1)
+    return min(width, 1 + int(spare / a_run))
+
+
+@functools.lru_cache(maxsize=256)
+def group_bytes(of: Signature, runs: int) -> int:
+    """The memory of the compiled step of so many runs of one seed, besides the data."""
+    task, inputs, resident, batch = jax.tree.unflatten(*of)
+    tasks, inputs, states = jax.tree.map(
+        lambda like: jax.ShapeDtypeStruct((runs, *like.shape), like.dtype), (task, inputs, state_shapes(of))
+    )
+    group, step = SeedGroup(np.int32(0), tasks, inputs, batch), jax.jit(advance_group, donate_argnums=1)
+    scratch = compiled(step, group, states, resident, np.zeros(1, np.int32)).memory_analysis()
+    return scratch.temp_size_in_bytes + bytes_of((group, states))
+
+
+def compiled(function: Any, *arguments: Tree) -> Any:
+    """A jitted function, from its arguments' shapes. With no autotuning, it is the same on every host."""
+    structure, shapes = signature(arguments)
+    placed = [like.update(sharding=jax.sharding.SingleDeviceSharding(_device())) for like in shapes]
+    return function.lower(*jax.tree.unflatten(structure, placed)).compile({"xla_gpu_autotune_level": 0})
+
+
+def _device() -> Any:
+    return jax.local_devices()[0]
 
 
 def _start(task: Task, inputs: Tree, resident: Resident | None, batch: Tree) -> tuple[TrainState, Step]:
