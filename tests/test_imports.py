@@ -5,7 +5,10 @@ from pathlib import Path
 
 PACKAGE = Path(__file__).parents[1] / "l2d_jax"
 # Any package may use these.
-PLUMBING = {"errors", "exports", "files", "notices", "progress", "randomness", "registration", "settings"}
+PLUMBING = {
+    *("errors", "exports", "files", "locking", "notices"),
+    *("progress", "randomness", "registration", "settings"),
+}
 LAYERS = (
     *("cli", "studies", "evaluation", "team", "report", "deferral", "expertise", "bayes", "routing"),
     *("embedding", "training", "networks", "backend", "datasets", "io", "core"),
