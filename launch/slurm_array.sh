@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # A share of the runs for each task, in one shared workdir: sbatch launch/slurm_array.sh CONFIG WORKDIR [--config.field=value ...]
-# The array must count up from 0. Submit the same line again to resume.
+# The first array must count up from 0. Slurm requeues a pre-empted task, but not one that ran out of time.
+# Submit again to resume: all tasks, or some, as with --array=1,3. They keep their shares.
 #SBATCH --array=0-4
 #SBATCH --gpus=1
 #SBATCH --cpus-per-task=8
@@ -11,6 +12,7 @@
 set -euo pipefail
 usage="usage: sbatch $0 CONFIG WORKDIR [--config.field=value ...]"
 
+[[ " ${*:3}" == *" --worker"* ]] || set -- "${1:?$usage}" "${2:?$usage}" "${@:3}" --worker=auto
+
 export JAX_PLATFORMS=cuda # fails, where JAX would fall back to the CPU
-exec l2d run --config="${1:?$usage}" --workdir="${2:?$usage}" \
-  --worker="$SLURM_ARRAY_TASK_ID/$SLURM_ARRAY_TASK_COUNT" "${@:3}"
+exec l2d run --config="${1:?$usage}" --workdir="${2:?$usage}" "${@:3}"

@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Run on every host of a TPU VM or slice, after pip install '.[tpu]', with WORKDIR on a disk that all share:
+# Run on every host of a TPU VM or slice, after pip install '.[tpu]', with WORKDIR on a disk, never a mounted bucket.
+# The hosts of a slice must share that disk, through NFS for example:
 # launch/tpu_vm.sh CONFIG WORKDIR [--config.field=value ...]
 set -euo pipefail
 usage="usage: $0 CONFIG WORKDIR [--config.field=value ...]"

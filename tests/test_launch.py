@@ -62,10 +62,6 @@ def test_the_determinism_flag_joins_the_users_own(monkeypatch):
 def test_a_script_names_its_platform_so_that_jax_cannot_fall_back(script, wanted, tmp_path):
     (tmp_path / "l2d").write_text('#!/bin/sh\necho "$JAX_PLATFORMS $1 $2"')
     (tmp_path / "l2d").chmod(0o755)
-    environment = {
-        "PATH": f"{tmp_path}:{os.defpath}",
-        "SLURM_ARRAY_TASK_ID": "0",
-        "SLURM_ARRAY_TASK_COUNT": "1",
-    }
+    environment = {"PATH": f"{tmp_path}:{os.defpath}"}
     printed = subprocess.check_output([ROOT / f"launch/{script}.sh", "a", "b"], env=environment, text=True)
     assert printed == f"{wanted} run --config=a\n"

@@ -25,7 +25,11 @@ FLAGS = {
     "deterministic": Flag(
         "bool", "On a GPU, use only kernels that repeat exactly, so that a resume does too."
     ),
-    "worker": Flag("string", "I/N: take part I, from 0, of the runs that N workers share in one workdir."),
+    "worker": Flag(
+        "string",
+        "I/N: take part I, from 0, of the runs that N workers share in one workdir. In a Slurm array: auto, "
+        "or auto/N to split the study anew.",
+    ),
     "hosts": Flag("string", "Use the devices of several hosts as one: auto (Slurm, TPU), or I/N for host I."),
     "coordinator": Flag("string", "With --hosts=I/N: ADDRESS:PORT on host 0."),
 }
@@ -40,7 +44,8 @@ def run(values: Values, overrides: dict[str, str]) -> None:
     require("config" in values, f"Give --config: a file, or one of {', '.join(built_in_configs())}.")
     show, is_dry = values.get("show_config"), values.get("dry_run")
     require("workdir" in values or show or is_dry, "Give --workdir: the folder for checkpoints and results.")
-    worker = _index_and_count("worker", values.get("worker", "0/1"))
+    part = values.get("worker", "0/1")
+    worker = None if re.fullmatch(r"auto(/\d+)?", part) else _index_and_count("worker", part)
     hosts, coordinator = values.get("hosts"), values.get("coordinator")
     is_numbered = hosts not in (None, "auto")
     require(is_numbered == (coordinator is not None), "Give --hosts=I/N and --coordinator together.")
@@ -58,6 +63,8 @@ def run(values: Values, overrides: dict[str, str]) -> None:
     from l2d_jax.cli.config import load_config, to_study
     from l2d_jax.studies.runner import run_study
 
+    if worker is None:  # only now, since it imports the studies, and hosts must join before JAX is used
+        worker = _array_task(values.get("workdir"), part.partition("/")[2])
     study = to_study(load_config(values["config"]), overrides)
     if show:
         for path, value in study.checked().resolved().items():
@@ -69,6 +76,31 @@ def run(values: Values, overrides: dict[str, str]) -> None:
     else:
         keep_freed_memory()
         print(run_study(study, values["workdir"], worker, values.get("profile", False)).summary)
+
+
+def _array_task(workdir: str | None, given: str) -> tuple[int, int]:
+    """Slurm counts only the tasks of this submission, which may repeat a few of an earlier one."""
+    from l2d_jax.studies.workdir.directory import Workdir
+
+    names = [f"SLURM_ARRAY_TASK_{name}" for name in ("ID", "COUNT", "MAX")]
+    require(
+        all(name in os.environ for name in names),
+        "--worker=auto is for a task of a Slurm array. Submit with sbatch --array, or give --worker=I/N.",
+    )
+    task, count, last = (int(os.environ[name]) for name in names)
+    if given:
+        require(last < int(given), f"--worker=auto/{given} has no part for task {last}. Parts count from 0.")
+        return task, int(given)
+    before = Workdir(workdir).locks.last_split() if workdir else None
+    if before and last < before:
+        return task, before
+    split = f"is split between {before} workers" if before else "has not been split yet"
+    require(
+        count == last + 1,
+        f"This array has {count} of the tasks 0 to {last}, and the study {split}. Submit an array that "
+        "counts from 0 without gaps, or give the number of all its tasks as --worker=auto/N.",
+    )
+    return task, count
 
 
 def _index_and_count(flag: str, text: str) -> tuple[int, int]:
