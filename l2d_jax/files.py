@@ -8,7 +8,7 @@ import os
 import re
 import shutil
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -22,8 +22,8 @@ def local_path(path: str | os.PathLike[str]) -> Path:
     """Refuses a URL, which would otherwise become a local folder with a name such as `gs:`."""
     require(
         not re.match(r"[a-zA-Z][a-zA-Z0-9+]+:/", os.fspath(path)),
-        f"{path} is a URL, but only local paths work. Mount the storage, with gcsfuse for example, "
-        "or copy the files.",
+        f"{path} is a URL, but only local paths work. Use a local disk or a shared file system such as NFS, "
+        "and copy files to and from the storage.",
     )
     return Path(path).expanduser()
 
@@ -91,6 +91,16 @@ def _take_permissions(new: Path, old: Path, mode: int) -> None:
 def write_text(path: Path, text: str) -> None:
     with atomically(path) as scratch:
         scratch.write_text(text, encoding="utf-8", newline="")
+
+
+def marked_files(folder: Path, marks: Mapping[str, bytes]) -> list[str]:
+    """The paths within `folder` that match a glob, and whose bytes begin with a match of its expression."""
+    return [
+        path.relative_to(folder).as_posix()
+        for pattern, mark in marks.items()
+        for path in sorted(folder.glob(pattern))
+        if path.is_file() and re.match(mark, path.read_bytes(), re.DOTALL)
+    ]
 
 
 def digest(*parts: object) -> str:

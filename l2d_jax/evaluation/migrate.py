@@ -9,7 +9,13 @@ from l2d_jax.evaluation.advice import advice
 from l2d_jax.evaluation.evaluate import FORMAT_VERSION
 from l2d_jax.evaluation.policies import POLICIES
 from l2d_jax.evaluation.scores import NEGLIGIBLE, reviewed_key
+from l2d_jax.files import marked_files
 from l2d_jax.report.intervals import complement
+
+_MARKS = {
+    "report.html": rb"<!doctype html>\s.{,200}<title>Does deferring help\?</title>",
+    "tables.tex": rb"% Does deferring help\?\. Needs \\usepackage\{booktabs\}",
+}
 
 
 def migrated(evaluation: dict[str, Any]) -> dict[str, Any]:
@@ -23,12 +29,15 @@ def migrated(evaluation: dict[str, Any]) -> dict[str, Any]:
     return evaluation if "advice" in evaluation else evaluation | {"advice": advice(evaluation)}
 
 
-def is_of_earlier_release(file: Path) -> bool:
+def earlier_files(folder: Path) -> list[str]:
+    """Those that a release wrote which kept no list of its files, known by their content."""
     try:
-        stored = json.loads(file.read_bytes())
-        return stored["format_version"] == 1 and "gain_over" in stored
+        stored = json.loads((folder / "evaluation.json").read_bytes())
+        if stored["format_version"] != 1 or "gain_over" not in stored:
+            return []
     except (OSError, KeyError, TypeError, ValueError):
-        return False
+        return []
+    return ["evaluation.json", *marked_files(folder, _MARKS)]
 
 
 def _from_version_1(evaluation: dict[str, Any]) -> dict[str, Any]:

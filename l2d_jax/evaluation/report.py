@@ -8,7 +8,7 @@ import pandas as pd
 
 from l2d_jax.evaluation.curves import as_flags
 from l2d_jax.evaluation.findings import costs_file
-from l2d_jax.evaluation.migrate import is_of_earlier_release, migrated
+from l2d_jax.evaluation.migrate import earlier_files, migrated
 from l2d_jax.evaluation.plots import plots
 from l2d_jax.evaluation.policies import POLICIES
 from l2d_jax.evaluation.scores import reviewed_key
@@ -56,8 +56,8 @@ def write_report(evaluation: _Evaluation, folder: str | os.PathLike[str]) -> Non
 
 def _folder(folder: str | os.PathLike[str]) -> ReportFolder:
     found = ReportFolder(local_path(folder), "evaluation")
-    if is_of_earlier_release(found.path / _FILES[0]):  # which kept no list of its files
-        found.adopt(_FILES)
+    if earlier := earlier_files(found.path):
+        found.adopt(earlier)
     return found
 
 

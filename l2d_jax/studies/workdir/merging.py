@@ -10,8 +10,9 @@ from l2d_jax.datasets.nih import NAME as NIH
 from l2d_jax.errors import require
 from l2d_jax.files import local_path
 from l2d_jax.notices import counted
+from l2d_jax.report.folder import ReportFolder
 from l2d_jax.studies.study import Row
-from l2d_jax.studies.workdir import growth
+from l2d_jax.studies.workdir import growth, migrate
 from l2d_jax.studies.workdir.directory import Workdir
 from l2d_jax.studies.workdir.results import Finished, Results, joined, read_results, write_results
 
@@ -50,6 +51,8 @@ def merge_reports(workdirs: Folder | Sequence[Folder], out: Folder) -> Results:
     for folder, part in zip(folders, parts, strict=True):
         difference = _difference_in_subject(parts[0], part)
         require(not difference, f"{folders[0].path} and {folder.path} cannot be merged: {difference}.")
+    if earlier := migrate.earlier_report_files(target):
+        ReportFolder(target, "study").adopt(earlier)
     return write_results(_merged(parts), Workdir(target).report_folder(), figures=True)
 
 

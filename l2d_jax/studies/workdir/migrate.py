@@ -5,15 +5,35 @@ de4e010 kept one record for each seed, and no output by case. f89e09e kept no di
 
 import collections
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 from l2d_jax.expertise.predictors.registry import COMPLETE
+from l2d_jax.files import marked_files
 from l2d_jax.studies.kinds import STUDIES
 from l2d_jax.studies.plan import PlannedRun
 from l2d_jax.studies.study import Row
 from l2d_jax.studies.workdir import growth
 
 Document = dict[str, Any]
+
+_TITLE = (
+    rb"(Learning to defer with limited expert predictions|Deferral to unseen experts|The \w+ study on [^\n]*)"
+)
+_REPORT_MARKS = {
+    "report.html": rb"<!doctype html>\s.{,200}<title>%s</title>" % _TITLE,
+    "results.csv": rb"[^\n]*,seed,[^\n]*,format_version\r?\n",
+    "tables.md": rb"# %s\r?\n" % _TITLE,
+    "tables.tex": rb"%% %s\. Needs \\usepackage\{booktabs\}" % _TITLE,
+    # Matplotlib dates a figure unless it is told not to, and gives it no title.
+    "figures/*.pdf": rb"%PDF(?!.*/CreationDate)(?=.*/Creator \(Matplotlib)(?=.*/Title)",
+}
+
+
+def earlier_report_files(folder: Path) -> list[str]:
+    """Those of a report by f89e09e, which kept no list of its files. Without its page, none counts."""
+    found = marked_files(folder, _REPORT_MARKS)
+    return found if "report.html" in found else []
 
 
 def migrated_about(about: Document) -> Document:
