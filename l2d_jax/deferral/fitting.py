@@ -10,7 +10,7 @@ from flax import struct
 from l2d_jax.core.arrays import Tree, in_groups
 from l2d_jax.core.cases import Cases
 from l2d_jax.deferral.method import Batch, Method, Panel, Trainable, Training
-from l2d_jax.deferral.trained import TrainedRouter
+from l2d_jax.deferral.trained import TrainedRouter, with_peers
 from l2d_jax.training.optimizer import Optimizer
 from l2d_jax.training.task import Minibatches, Outcome, Run, Step
 from l2d_jax.training.trainer import Trainer
@@ -61,4 +61,5 @@ def fit_methods(jobs: Sequence[MethodJob], cases: Cases, trainer: Trainer, stage
         return trainer.train(stage, runs, Minibatches(cases, group[0].training.batch_size))
 
     trained = zip(jobs, in_groups(jobs, lambda job: job.training.batch_size, train), strict=True)
-    return [TrainedRouter(job.name, job.method, job.training, *weights) for job, weights in trained]
+    routers = [TrainedRouter(job.name, job.method, job.training, *weights) for job, weights in trained]
+    return with_peers(routers, cases)

@@ -1,23 +1,27 @@
 """The router of a method that was trained on a panel."""
 
 import dataclasses
-from collections.abc import Iterator
+import functools
+from collections.abc import Iterator, Sequence
 from typing import Self
 
 import jax
 import numpy as np
 
-from l2d_jax.core.arrays import Replaceable, Tree, take
+from l2d_jax.core.arrays import Replaceable, Tree, in_groups, take
 from l2d_jax.core.cases import Cases
+from l2d_jax.core.memo import OnceForEach
 from l2d_jax.core.problem import HeldOut, KnownExperts, PairScores
 from l2d_jax.core.reviews import Context
 from l2d_jax.deferral.contexts import Contexts, with_covariates_as_features
 from l2d_jax.deferral.method import Decision, Method, Training
 from l2d_jax.routing.calibration import MarginMap
+from l2d_jax.training.footprint import signature
 from l2d_jax.training.health import DivergenceError
 
 # Some of the pairs, the decision that covers them, and their row and column in its scores.
 _Part = tuple[np.ndarray | slice, Decision, np.ndarray | int, np.ndarray]
+_MOST_PEERS, _MOST_ACTIVATIONS = 16, 2**26  # in one call
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -28,6 +32,7 @@ class TrainedRouter(Replaceable):
       contexts: for a method that adapts.
       margin_map: without one, the method's scores stand for the margins.
       block_size: the cases in one call, which bounds memory. With 0, one call scores every case and expert.
+      peers: the routers with which it decides on cases that are on the device, and its place among them.
     """
 
     name: str  # of its run
@@ -38,13 +43,17 @@ class TrainedRouter(Replaceable):
     contexts: Contexts | None = None
     margin_map: MarginMap | None = None
     block_size: int = 0
+    peers: "tuple[_Peers, int] | None" = None
 
     def decide(self, cases: Cases, context: Context | None = None) -> Decision:
         """Predictions and scores, made without the labels. A method that adapts needs the context."""
-        hidden, context = cases.unlabelled().without_images(), context if self.method.adapts else None
-        decision = jax.device_get(
-            _decide(self.method, self.training, self.params, self.state, hidden, context)
-        )
+        # Cases are kept on the device for many runs to score. A block of them is this router's alone.
+        if self.peers and isinstance(cases.features, jax.Array) and not self.block_size:
+            peers, place = self.peers
+            decision = take(peers.decide(cases), place)
+        else:
+            context = context if self.method.adapts else None
+            decision = jax.device_get(_decide(*self._network, _hidden(cases), context))
         if not np.isfinite(decision.scores).all():
             raise DivergenceError([self.name])
         return decision
@@ -82,6 +91,10 @@ class TrainedRouter(Replaceable):
     def weights(self) -> Tree:
         return {"params": self.params, "state": self.state}
 
+    @property
+    def _network(self) -> tuple[Method, Training, Tree, Tree]:
+        return self.method, self.training, self.params, self.state
+
     def _parts(self, cases: Cases, case: np.ndarray, expert: np.ndarray) -> Iterator[_Part]:
         context = None
         if self.contexts:
@@ -105,6 +118,39 @@ class TrainedRouter(Replaceable):
         return np.pad(rows, (0, -len(rows) % self.block_size), mode="edge").reshape(-1, self.block_size)
 
 
+class _Peers:
+    """Routers that decide in one call, in which their heads are one matrix product."""
+
+    def __init__(self, routers: Sequence[TrainedRouter], width: int) -> None:
+        # The last is repeated, so that neither the program nor its rounding depends on what else is left.
+        networks = [routers[min(place, len(routers) - 1)]._network for place in range(width)]
+        self.decide = OnceForEach(functools.partial(_decide_together, networks))
+
+
+def with_peers(routers: Sequence[TrainedRouter], cases: Cases) -> list[TrainedRouter]:
+    """Each decides along with its neighbours, on held-out cases that are about as many as these or fewer."""
+
+    def joined(alike: list[TrainedRouter]) -> list[TrainedRouter]:
+        if alike[0].method.adapts:  # each has contexts of its own
+            return alike
+        count, features = cases.features.shape
+        units = sum(map(np.size, jax.tree.leaves(alike[0].params))) // max(features, 1) + cases.classes
+        width = int(np.clip(_MOST_ACTIVATIONS // (count * units), 1, _MOST_PEERS))
+        chunks = [_Peers(alike[first : first + width], width) for first in range(0, len(alike), width)]
+        return [each.replace(peers=(chunks[at // width], at % width)) for at, each in enumerate(alike)]
+
+    return in_groups(routers, lambda router: signature(router._network), joined)
+
+
+def _decide_together(networks: list[Tree], cases: Cases) -> Decision:
+    stacked = jax.tree.map(lambda *leaves: np.stack(leaves), *networks)
+    return jax.device_get(_decide_each(*stacked, _hidden(cases), None))
+
+
+def _hidden(cases: Cases) -> Cases:
+    return cases.unlabelled().without_images()
+
+
 def _p_model(cases: Cases, case: np.ndarray, prediction: np.ndarray) -> np.ndarray:
     return np.exp(np.asarray(cases.log_probs)[case, prediction], dtype=float)
 
@@ -114,3 +160,6 @@ def _decide(
     method: Method, training: Training, params: Tree, state: Tree, cases: Cases, context: Context | None
 ) -> Decision:
     return method.decide(training, params, state, cases, context)
+
+
+_decide_each = jax.jit(jax.vmap(_decide, (0, 0, 0, 0, None, None)))
