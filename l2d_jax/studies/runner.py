@@ -18,11 +18,12 @@ from l2d_jax.studies.plan import PlannedRun
 from l2d_jax.studies.sharing import share_out
 from l2d_jax.studies.stages import carry_out
 from l2d_jax.studies.study import Study
+from l2d_jax.studies.trial import Result
 from l2d_jax.studies.workdir.directory import Workdir
 from l2d_jax.studies.workdir.records import key_columns, record_name
 from l2d_jax.studies.workdir.results import Results, joined, read_results, write_results
 from l2d_jax.training import hosts
-from l2d_jax.training.background import postponed_termination
+from l2d_jax.training.background import in_background, postponed_termination
 from l2d_jax.training.compilation import cache_compilations
 from l2d_jax.training.health import warning_of
 from l2d_jax.training.monitor import ProgressMonitor
@@ -88,11 +89,15 @@ def _run_share(prepared: Prepared, folder: Workdir, share: list[PlannedRun], pro
     hosts.wait()  # and before one is added
     columns, wanted = key_columns(study, plan), [run for run in share if run.name not in finished]
     _say_where_it_resumes(folder, share, wanted)
-    with progress_bar("runs", "run", len(share), len(finished)) as bar:
+
+    def finish(run: PlannedRun, result: Result) -> None:
+        if writes:
+            folder.records.write(run, result, data, columns)
+        bar.update()  # only now, so that a kill loses no run that was counted
+
+    with progress_bar("runs", "run", len(share), len(finished)) as bar, in_background(finish) as submit:
         for run, result in carry_out(wanted, source, experts, trainer):
-            if writes:
-                folder.records.write(run, result, data, columns)
-            bar.update()
+            submit(run, result)
 
 
 def _say_where_it_resumes(folder: Workdir, share: list[PlannedRun], wanted: list[PlannedRun]) -> None:

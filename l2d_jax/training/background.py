@@ -1,14 +1,15 @@
-"""What goes on beside the training loop: loading the next batches, and noticing a request to stop."""
+"""What goes on beside the training loop: loading batches, writing, and noticing a request to stop."""
 
 import collections
 import contextlib
 import signal
 import threading
 from collections.abc import Callable, Generator, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, NoReturn
 
 _AHEAD = 2
+_BEHIND = 16  # writes that may wait, each with its arrays in memory
 
 
 def prefetched(load: Callable[[int], Any], steps: range) -> Generator[Any, None, None]:
@@ -17,6 +18,25 @@ def prefetched(load: Callable[[int], Any], steps: range) -> Generator[Any, None,
         for position in range(len(steps)):
             loading.extend(pool.submit(load, step) for step in steps[position + _AHEAD :][:1])
             yield loading.popleft().result()
+
+
+@contextlib.contextmanager
+def in_background(write: Callable[..., None]) -> Iterator[Callable[..., None]]:
+    """Yields a function that calls `write` in another thread, in order.
+
+    However the block ends, it waits for those calls. An error in one is raised at a later call, or there.
+    """
+    waiting: collections.deque[Future[None]] = collections.deque()
+
+    def submit(*arguments: Any) -> None:
+        waiting.append(pool.submit(write, *arguments))
+        while waiting and (waiting[0].done() or len(waiting) > _BEHIND):
+            waiting.popleft().result()
+
+    with ThreadPoolExecutor(1) as pool:
+        yield submit
+    for written in waiting:
+        written.result()
 
 
 class Termination(threading.Event):

@@ -156,8 +156,10 @@ class Records:
         return self._workdir / "records" / f"{record}.json"
 
     def _write_predictions(self, run: str, table: pa.Table) -> None:
+        # A dictionary of values that hardly repeat would double the time, and add half to the size.
+        repeating = [name for name in table.column_names if name not in ("case", "score")]
         with atomically(self.predictions_path(run)) as scratch:
-            pq.write_table(table, scratch, compression="zstd")
+            pq.write_table(table, scratch, compression="zstd", use_dictionary=repeating)
 
     def _write_weights(self, run: str, weights: Sequence[Any]) -> None:
         arrays = {
