@@ -40,6 +40,7 @@ class Encoding(ImageWork):
         return self.encoder.encode(self._batches(steps))
 
     def theirs(self, forward, steps):
+        forward = self.graphs.replayed(forward) if self.graphs else forward
         with torch.no_grad(), self.setting.autocast():
             batches = np.split(self._batches(steps), steps)
             return torch.cat([forward(self.on_device(images)).float() for images in batches]).cpu()

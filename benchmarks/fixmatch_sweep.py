@@ -91,8 +91,10 @@ class FixMatchSweep(Work):
         self.descend(
             optimizer,
             lambda number: 0.03 * math.cos(7 * math.pi * number / (16 * steps)),
-            lambda number: losses(params, state, numbers[number], places[number], rows[number]),
-            steps,
+            functools.partial(losses, params, state),
+            numbers,
+            places,
+            rows,
         )
         return average
 

@@ -1,5 +1,6 @@
 """What the benchmarks on cached features share: made-up cases of CIFAR-100's size, and AdamW."""
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -60,15 +61,18 @@ class DeferralWork(Work):
         jobs = [MethodJob(str(run), 0, self.method, training, panel) for run, panel in enumerate(self.panels)]
         return fit_methods(jobs, self.resident, Trainer(), "benchmark")
 
-    def train(self, params: Any, losses: Callable[..., torch.Tensor], steps: int) -> Any:
-        """`losses` takes the parameters and the rows of a batch."""
+    def train(
+        self, params: Any, losses: Callable[..., torch.Tensor], steps: int, *draws: torch.Tensor
+    ) -> Any:
+        """`losses` takes the parameters, the rows of a batch, and the step's row of any further `draws`."""
         params = self.setting.tensors(params, trained=True)
         batches = torch.randint(CASES, (steps, self.batch), device=self.setting.device)
         self.descend(
             torch.optim.AdamW(jax.tree.leaves(params), RATE, weight_decay=0.0, fused=True),
             lambda number: RATE * (1 + math.cos(math.pi * number / steps)) / 2,
-            lambda number: losses(params, batches[number]),
-            steps,
+            functools.partial(losses, params),
+            batches,
+            *draws,
         )
         return params
 

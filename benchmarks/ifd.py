@@ -33,10 +33,8 @@ class IFDStep(DeferralWork):
         self.centre, self.scale = setting.tensors([CENTRE, SCALE])
 
     def theirs(self, forward, steps):
-        def losses(params, rows):
-            return forward(params, rows, torch.rand(EXPERTS, device=rows.device).topk(SAMPLED).indices)
-
-        return self.train(self.params, losses, steps)
+        experts = torch.rand(steps, EXPERTS, device=self.setting.device).topk(SAMPLED).indices
+        return self.train(self.params, forward, steps, experts)
 
     def looped(self, steps):
         return self.theirs(self._in_turn, steps)

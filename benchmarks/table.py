@@ -32,7 +32,8 @@ def text_table(rows: list[Row]) -> str:
     lines = [list(cells[0]), *(list(row.values()) for row in cells)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     table = ["  ".join(map(str.ljust, line, widths)).rstrip() for line in lines]
-    return "\n".join([*table, "Medians, with the range of the turns. * l2d_jax / PyTorch"])
+    fallbacks = [f"{row['work']}: {row['fallback']}" for row in rows if row["fallback"]]
+    return "\n".join([*fallbacks, *table, "Medians, with the range of the turns. * l2d_jax / PyTorch"])
 
 
 def save_plot(rows: list[Row], title: str, path: Path) -> None:

@@ -16,17 +16,23 @@ import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
 
+from benchmarks.graphs import WARM_UP, CaptureError, Graphs
 from benchmarks.work import Setting, Work
 
 PYTHON_STEPS = 80  # the longest turn of a side that has nothing to set up
+GRAPHED = " + CUDA graph"
 
 
-def seconds(side: Callable[[], object], setting: Setting) -> float:
-    start = time.perf_counter()
+def seconds(side: Callable[[], object], setting: Setting, graphs: Graphs | None = None) -> float:
+    def clock() -> float:
+        """It stands still during a capture."""
+        return time.perf_counter() - (graphs.seconds if graphs else 0)
+
+    start = clock()
     jax.block_until_ready(side())
     if setting.device == "cuda":
         torch.cuda.synchronize()
-    return time.perf_counter() - start
+    return clock() - start
 
 
 def added_megabytes(side: Callable[[], object]) -> int | None:
@@ -86,7 +92,27 @@ def _steps_a_turn(work: Work, side: str) -> int:
     if side == "loop":
         return work.loop_steps
     steps = work.steps if work.setting.device == "cpu" else work.gpu_steps
-    return steps if side == "ours" else min(steps, PYTHON_STEPS)
+    return steps if side == "ours" or side.endswith(GRAPHED) else min(steps, PYTHON_STEPS)
+
+
+def _in_graphs(work: Work, forwards: dict[str, Callable], graphs: Graphs) -> tuple[dict[str, Callable], str]:
+    """The sides whose replays give the results of their ordinary steps, and why any other is left out."""
+
+    def result(of: Work, forward: Callable) -> torch.Tensor:
+        torch.manual_seed(0)
+        leaves = jax.tree.leaves(of.theirs(forward, 3 * WARM_UP))
+        return torch.cat([leaf.detach().float().flatten() for leaf in leaves])
+
+    runners, failures, graphed = {}, [], work.under(graphs)
+    for name, forward in forwards.items():
+        expected = result(work, forward)
+        try:
+            if not (result(graphed, forward) - expected).norm() <= 0.02 * expected.norm():
+                raise CaptureError("its replays give other results")
+            runners[name + GRAPHED] = functools.partial(graphed.theirs, forward)
+        except CaptureError as error:
+            failures.append(f"{name} ran without a CUDA graph: {error}")
+    return runners, "; ".join(failures)
 
 
 def measure(kind: type[Work], setting: Setting, repeats: int, compiling: bool) -> dict[str, object]:
@@ -96,10 +122,10 @@ def measure(kind: type[Work], setting: Setting, repeats: int, compiling: bool) -
     torch.backends.cudnn.allow_tf32 = False  # so that float32 means float32 on a GPU, as "highest" does
     float32 = "highest" if setting.device == "cuda" else None
     with jax.default_matmul_precision("BF16_BF16_F32" if setting.precision == "bfloat16" else float32):
-        return _measure(kind(setting), repeats, compiling)
+        return compare(kind(setting), repeats, compiling, Graphs() if setting.device == "cuda" else None)
 
 
-def _measure(work: Work, repeats: int, compiling: bool) -> dict[str, object]:
+def compare(work: Work, repeats: int, compiling: bool, graphs: Graphs | None) -> dict[str, object]:
     setting, forwards = work.setting, {"eager": work.forward}
     if compiling:
         forwards["compiled"] = torch.compile(work.forward, dynamic=False, options=work.compile_options)
@@ -108,7 +134,6 @@ def _measure(work: Work, repeats: int, compiling: bool) -> dict[str, object]:
     }
     runners |= {"loop": work.looped} if work.loop_steps else {}
     steps = {name: _steps_a_turn(work, name) for name in runners}
-    sides = {name: functools.partial(runner, steps[name]) for name, runner in runners.items()}
 
     # Our program depends on the number of steps, and PyTorch's does not.
     first_steps = dict.fromkeys(runners, 1) | {"ours": steps["ours"]}
@@ -116,23 +141,26 @@ def _measure(work: Work, repeats: int, compiling: bool) -> dict[str, object]:
     for forward in forwards.values():
         with setting.autocast():
             work.check(forward)
+    graphed, fallback = _in_graphs(work, forwards, graphs) if graphs else ({}, "")
+    steps |= {name: _steps_a_turn(work, name) for name in graphed}
+    sides = {name: functools.partial(runner, steps[name]) for name, runner in (runners | graphed).items()}
     products, operations = _matrix_products(setting)
     jax.block_until_ready([side() for side in products])
     gc.collect()
     gc.freeze()  # or a search of all that the compilers left would fall into someone's turn
     turns, machine = [], []
     for _ in range(repeats):
-        turns.append({name: steps[name] / seconds(side, setting) for name, side in sides.items()})
+        turns.append({name: steps[name] / seconds(side, setting, graphs) for name, side in sides.items()})
         machine.append(operations / min(seconds(side, setting) for side in products))
 
     rate = {name: statistics.median(turn[name] for turn in turns) for name in sides}
-    best = max(forwards, key=rate.__getitem__)
+    best = max([*forwards, *graphed], key=rate.__getitem__)
     row: dict[str, object] = {"work": work.name}
     for column, name in (("vs_loop", "loop"), ("vs_best", best)):
         row |= _summary(column, [turn["ours"] / turn[name] for turn in turns if name in turn], 2)
-    row |= {"best": best, "unit": f"{work.unit}/s"}
+    row |= {"best": best, "fallback": fallback, "unit": f"{work.unit}/s"}
     row |= _summary("ours", [work.units_a_step * turn["ours"] for turn in turns], 1)
-    for name in ("loop", "eager", "compiled"):
+    for name in ("loop", "eager", "compiled", f"eager{GRAPHED}", f"compiled{GRAPHED}"):
         row[name] = round(work.units_a_step * rate[name], 1) if name in rate else None
     for column, name in (("compile_s", "ours"), ("torch_compile_s", "compiled")):
         row[column] = round(first[name] - first_steps[name] / rate[name], 1) if name in rate else None

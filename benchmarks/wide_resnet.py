@@ -43,14 +43,15 @@ class WideResNetStep(ImageWork):
 
     def theirs(self, forward, steps):
         params, statistics = self.weights(self.params, trained=True), self.setting.tensors(self.statistics)
-        batches = self.random.integers(len(self.images), size=(steps, self.units_a_step))
+        images, labels = self._batch(slice(None))  # resident, as ours are
+        batches = torch.randint(len(images), (steps, self.units_a_step), device=self.setting.device)
         self.descend(
             torch.optim.SGD(
                 jax.tree.leaves(params), RATE, 0.9, weight_decay=DECAY, nesterov=True, fused=True
             ),
             lambda number: RATE * (1 + math.cos(math.pi * number / steps)) / 2,
-            lambda number: forward(params, statistics, *self._batch(batches[number])),
-            steps,
+            lambda rows: forward(params, statistics, images.index_select(0, rows), labels[rows]),
+            batches,
         )
         return params
 

@@ -1,13 +1,17 @@
 """What a benchmark is: one job on made-up data, done by l2d_jax and by PyTorch."""
 
 import abc
+import copy
 import dataclasses
+import warnings
 from collections.abc import Callable
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import jax
 import numpy as np
 import torch
+
+from benchmarks.graphs import Graphs
 
 
 @dataclasses.dataclass(frozen=True)
@@ -45,6 +49,7 @@ class Work(abc.ABC):
     loop_steps: ClassVar[int] = 0  # the same for `looped`, if the work has that form
     gpu_steps: ClassVar[int]  # in one of our turns on a GPU
     compile_options: ClassVar[dict[str, Any]] = {}
+    graphs: Graphs | None = None
 
     def __init__(self, setting: Setting) -> None:
         self.setting = setting
@@ -69,16 +74,46 @@ class Work(abc.ABC):
     def check(self, forward: Callable[..., torch.Tensor]) -> None:
         """Raises unless every side gets the same numbers from the same weights and batch."""
 
-    def descend(self, optimizer: torch.optim.Optimizer, rate: Callable, losses: Callable, steps: int) -> None:
-        """PyTorch's training loop. `rate` and `losses` take the step's number."""
-        [group] = optimizer.param_groups
-        for number in range(steps):
-            group["lr"] = rate(number)
+    def under(self, graphs: Graphs) -> Self:
+        """The same work, whose steps PyTorch replays."""
+        work = copy.copy(self)
+        work.graphs = graphs
+        return work
+
+    def descend(
+        self, optimizer: torch.optim.Optimizer, rate: Callable, losses: Callable, *draws: torch.Tensor
+    ) -> None:
+        """PyTorch's training loop. `rate` takes a step's number, and `losses` its row of each of `draws`."""
+        [group], steps = optimizer.param_groups, len(draws[0])
+
+        def step(*drawn: torch.Tensor) -> None:
             optimizer.zero_grad()
             with self.setting.autocast():
-                loss = losses(number).sum()
+                loss = losses(*drawn).sum()
             loss.backward()
             optimizer.step()
+
+        if self.graphs is None:
+            for number in range(steps):
+                group["lr"] = rate(number)
+                step(*(table[number] for table in draws))
+            return
+
+        # A graph keeps every number that Python gave it, so all that changes is looked up on the device.
+        rates = torch.tensor(list(map(rate, range(steps))), device=self.setting.device)
+        counter = torch.zeros(1, dtype=torch.long, device=self.setting.device)
+        group.update(lr=rates[0].clone(), capturable=True)
+
+        @self.graphs.replayed
+        def next_step() -> None:
+            torch.index_select(rates, 0, counter, out=group["lr"].view(1))
+            step(*(table.index_select(0, counter)[0] for table in draws))
+            counter.add_(1)
+
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", ".*capturable=True")  # said of the steps that warm up
+            for _ in range(steps):
+                next_step()
 
     def disturbed(self, params: Any, scale: float) -> Any:
         """For checks: a layer that starts at zero would hide all that lies under it."""
