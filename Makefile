@@ -6,7 +6,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PYTEST := $(BIN)/python -m pytest -n 2 --dist worksteal
 
-.PHONY: quickstart test test-slow test-all lint docs benchmark accelerator-check
+.PHONY: quickstart test test-slow test-all lint docs benchmark accelerator-compile accelerator-check
 
 quickstart: $(VENV)/.installed
 	$(BIN)/l2d run --config=quickstart --workdir=runs/quickstart
@@ -30,6 +30,15 @@ docs: $(VENV)/.installed-dev
 
 benchmark: $(VENV)/.installed-benchmark
 	$(BIN)/python -m benchmarks.throughput
+	$(BIN)/python -m benchmarks.study
+
+# Needs Linux, but no GPU or driver. The plugin gets a folder of its own for each version of JAX: inside
+# $(VENV), it would make every other command look for a GPU.
+accelerator-compile: JAX = $(shell $(BIN)/python -c 'import jaxlib.version as v; print(v.__version__)')
+accelerator-compile: $(VENV)/.installed
+	test -d build/cuda-$(JAX) || $(BIN)/pip install --quiet --no-deps --target build/cuda-$(JAX) \
+		jax-cuda12-pjrt==$(JAX) jax-cuda12-plugin==$(JAX) nvidia-cuda-nvcc-cu12
+	PYTHONPATH=$(CURDIR)/build/cuda-$(JAX) $(BIN)/python -m benchmarks.estimates $(FLAGS)
 
 # For a machine with no network, so it takes $(PYTHON)'s own JAX and PyTorch, and the rest from $(WHEELS).
 # The wheels come first, since a newer setuptools may be among them.

@@ -16,6 +16,7 @@ from absl import app, flags, logging
 
 from benchmarks import commands_on_device
 from benchmarks.commands_on_device import EXAMPLES, Commands
+from benchmarks.study import time_study
 from benchmarks.throughput import WORKS
 
 
@@ -50,7 +51,7 @@ def _throughput(commands: Commands, works: Sequence[str]) -> pd.DataFrame:
                 "l2d_jax": f"{float(row['ours']):,.0f} {row['unit']}",
                 "over one at a time": ratio(row, "vs_loop"),
                 "over PyTorch at its best": ratio(row, "vs_best"),
-                "its best": row["best"],
+                "its best": row["best"] + (row["fallback"] and f" ({row['fallback']})"),
                 "setting": row["setting"],
             }
             for row in csv.DictReader(file)
@@ -64,9 +65,6 @@ def main(argv: Sequence[str]) -> None:
     out, works = Path(given.out), list(WORKS)[: 1 if given.small else None]
     data_dir = Path(given.data_dir).resolve() if given.data_dir else None
     os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # many processes share the device
-    # The clone comes last, for `benchmarks` alone: only an installed l2d_jax has its configs.
-    roots = [*filter(None, [os.environ.get("PYTHONPATH")]), str(EXAMPLES.parent)]
-    os.environ["PYTHONPATH"] = os.pathsep.join(roots)
     out.parent.mkdir(parents=True, exist_ok=True)
     out.write_text("")
 
@@ -91,6 +89,7 @@ def main(argv: Sequence[str]) -> None:
             record("Largest differences from the CPU", agreement.result)
             record("A resume", resumption.result)
         record("Beside PyTorch", lambda: _throughput(commands, works))
+        record("A whole study", lambda: pd.DataFrame([time_study(commands)]))
         record("A training", lambda: commands_on_device.training(commands, data_dir))
     if failed:
         sys.exit(f"Failed: {', '.join(failed)}.")

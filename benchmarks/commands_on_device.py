@@ -33,7 +33,9 @@ class Commands:
     def start(self, name: str, environment: dict[str, str], *arguments: object) -> subprocess.Popen:
         folder = self.scratch / name
         folder.mkdir(parents=True, exist_ok=True)
-        environment = os.environ | {"L2D_CACHE_DIR": str(folder / "cache")} | environment
+        # The clone comes last, for `benchmarks` alone: only an installed l2d_jax has its configs.
+        roots = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), str(EXAMPLES.parent)]))
+        environment = os.environ | {"L2D_CACHE_DIR": str(folder / "cache"), "PYTHONPATH": roots} | environment
         with (folder / "log.txt").open("a") as log:
             command = [sys.executable, "-m", *map(str, arguments)]
             return subprocess.Popen(command, cwd=folder, env=environment, stdout=log, stderr=log)
