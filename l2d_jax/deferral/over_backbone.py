@@ -4,20 +4,22 @@ import dataclasses
 from collections.abc import Sequence
 from typing import Any, NamedTuple, cast
 
+import jax
 import numpy as np
 from flax import struct
+from jax.tree_util import Partial
 
 from l2d_jax.core.arrays import Array, Tree, take
 from l2d_jax.core.cases import Cases
 from l2d_jax.core.reviews import Context
 from l2d_jax.deferral.fitting import DeferralTask, MethodJob, fit_methods
 from l2d_jax.deferral.method import Batch, Decision, Method, Panel, Trainable, Training
+from l2d_jax.deferral.methods.adapting import sample_experts
 from l2d_jax.deferral.trained import TrainedRouter
 from l2d_jax.embedding.backbone import Backbone
 from l2d_jax.embedding.backbone_training import train_end_to_end
 from l2d_jax.embedding.encoder import Encoder
-from l2d_jax.randomness import generator
-from l2d_jax.training.task import Outcome, Run, Step, Streamed
+from l2d_jax.training.task import Outcome, Run, Step
 from l2d_jax.training.trainer import Trainer
 
 
@@ -68,15 +70,18 @@ def fit_over_backbones(
     images, cases = cases.images, cases.without_images()
     if not isinstance(jobs[0].method, Trainable):  # it has no gradient to give, so it keeps the embedding
         return fit_methods(jobs, cases, trainer, stage)
-    by_name = {job.name: job for job in jobs}
-    source = Streamed(lambda run, step: _draw_batch(by_name[run.name], cases, step), images)
-    runs = [Run(job.name, job.seed, _Head(cast(Trainable, job.method), job.training)) for job in jobs]
+    runs = [
+        Run(job.name, job.seed, _Head(cast(Trainable, job.method), job.training), _bare_panel(job))
+        for job in jobs
+    ]
     backbones = [backbone_of(job.method, job.training) for job in jobs]
+    picker = Partial(_pick, Cases(None, cases.log_probs, cases.labels))
+    networks = train_end_to_end(trainer, stage, runs, backbones, images, picker)
     return [
         _OverBackbone(
             job.name, job.method, job.training, network.params, network.state, encoder=network.encoder
         )
-        for job, network in zip(jobs, train_end_to_end(trainer, stage, runs, backbones, source), strict=True)
+        for job, network in zip(jobs, networks, strict=True)
     ]
 
 
@@ -86,22 +91,26 @@ def backbone_of(method: Method, training: Training) -> Backbone:
     return training.backbone
 
 
-def _draw_batch(job: MethodJob, cases: Cases, step: int) -> _Images:
-    method, training, panel = job.method, job.training, job.panel
-    random, (experts, count) = generator("images", job.seed, step), panel.correct.shape
-    rows, chosen, contexts = random.integers(count, size=training.batch_size), np.arange(experts), None
-    views = {"weak": rows}
+def _bare_panel(job: MethodJob) -> Panel:
+    if (contexts := job.panel.contexts) is None:
+        return job.panel
+    return job.panel.replace(contexts=contexts.replace(cases=_bare(contexts.cases, job.method, job.training)))
+
+
+def _pick(cases: Cases, key: jax.Array, head: _Head, step: Step) -> _Images:
+    method, training, panel = head.method, head.training, step.inputs
+    (row_key, expert_key, draw_key), (experts, count) = jax.random.split(key, 3), panel.correct.shape
+    rows = jax.random.randint(row_key, (training.batch_size,), 0, count)
+    views, here = {"weak": rows}, Panel(panel.correct[:, rows], panel.observed[:, rows])
     if panel.contexts is not None:
         # Sampled here, so that only these experts' contexts go through the backbone.
-        chosen = random.permutation(experts)[: getattr(method, "sampled_experts", experts)]
-        draws = random.integers(len(panel.contexts.answers), size=len(chosen))
-        items = _bare(panel.contexts.cases, method, training, (draws[None], chosen[None]))
-        contexts = take(panel.contexts.replace(cases=None), (draws[None], chosen[None])).replace(cases=items)
+        chosen = sample_experts(expert_key, experts, getattr(method, "sampled_experts", experts))
+        draws = jax.random.randint(draw_key, chosen.shape, 0, len(panel.contexts.answers))
+        contexts = take(panel.contexts, (draws[None], chosen[None]))
+        here = take(here, chosen).replace(contexts=contexts)
         if method.reads_context_features:
             views["plain context"] = contexts.rows.clip(0).ravel()
-    pairs = np.ix_(chosen, rows)
-    here = Panel(panel.correct[pairs], panel.observed[pairs], contexts)
-    starts_epoch = np.bool_(step % max(count // len(rows), 1) == 0)
+    starts_epoch = step.number % max(count // len(rows), 1) == 0
     return _Images(views, Batch(_bare(cases, method, training, rows), here, None, starts_epoch, rows))
 
 

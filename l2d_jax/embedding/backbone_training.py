@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import flax.linen as nn
 import jax
@@ -11,18 +11,17 @@ import numpy as np
 import optax
 from flax import struct
 
-from l2d_jax.core.arrays import Tree
+from l2d_jax.core.arrays import Array, Tree
 from l2d_jax.embedding.backbone import Backbone
 from l2d_jax.embedding.encoder import Encoder, EncoderSettings
 from l2d_jax.embedding.pixels import prepared, viewed
 from l2d_jax.networks.convolution import Mode
 from l2d_jax.networks.heads import Head
 from l2d_jax.networks.pretrained import load_network
-from l2d_jax.randomness import generator
 from l2d_jax.settings import static
 from l2d_jax.training import parallel
 from l2d_jax.training.optimizer import Optimizer
-from l2d_jax.training.task import Outcome, Run, Step, Streamed, Task
+from l2d_jax.training.task import ImageBatches, Outcome, Run, Step, Task
 from l2d_jax.training.trainer import Trainer
 
 
@@ -68,6 +67,22 @@ class EndToEnd:
         return Step(batch, step.inputs[0], key, step.number), statistics
 
 
+# A pytree that maps a key, a head and its step to a batch whose views hold rows of the images.
+Picker = Callable[[jax.Array, Any, Step], Tree]
+
+
+@struct.dataclass
+class _OwnImages:
+    picker: Picker
+    is_shared: ClassVar[bool] = False
+
+    def pick(self, key: jax.Array, task: Any, step: Step) -> Tree:
+        return self.picker(key, task.head, step._replace(inputs=step.inputs[0]))
+
+    def batch(self, picked: Tree, pixels: dict[str, jax.Array]) -> Tree:
+        return picked._replace(views=pixels)
+
+
 class TrainedNetwork(NamedTuple):
     encoder: Encoder  # the backbone
     params: Tree  # of the head
@@ -75,7 +90,12 @@ class TrainedNetwork(NamedTuple):
 
 
 def train_end_to_end(
-    trainer: Trainer, stage: str, runs: Sequence[Run], backbones: Sequence[Backbone], source: Streamed
+    trainer: Trainer,
+    stage: str,
+    runs: Sequence[Run],
+    backbones: Sequence[Backbone],
+    images: np.ndarray,
+    picker: Picker,
 ) -> list[TrainedNetwork]:
     """Trains a backbone under each run's task, which is its head."""
     loaded = functools.cache(load_network)
@@ -86,7 +106,7 @@ def train_end_to_end(
         Run(run.name, run.seed, EndToEnd(run.task, backbone, network), (run.inputs, start))
         for run, backbone, network, start in zip(runs, backbones, networks, starts, strict=True)
     ]
-    results = []
+    source, results = ImageBatches(images, _OwnImages(picker)), []
     for backbone, network, (params, state) in zip(
         backbones, networks, trainer.train(stage, whole, source), strict=True
     ):
@@ -117,6 +137,17 @@ class Classification:
         return Outcome(optax.softmax_cross_entropy_with_integer_labels(logits, step.batch.labels).mean())
 
 
+@struct.dataclass
+class _LabelledImages:
+    labels: Array
+    size: int = static(1)
+    view: str = static("weak")
+
+    def __call__(self, key: jax.Array, head: Classification, step: Step) -> Labelled:
+        rows = jax.random.randint(key, (self.size,), 0, len(self.labels))
+        return Labelled({self.view: rows}, self.labels[rows])
+
+
 def train_classifier(
     trainer: Trainer,
     stage: str,
@@ -129,14 +160,9 @@ def train_classifier(
     view: str = "weak",
 ) -> tuple[Encoder, Callable[[np.ndarray], np.ndarray]]:
     """From (images, labels): the backbone, and the map from its features to logits [case, class]."""
-
     images, labels = train
-
-    def load(run: Run, step: int) -> Labelled:
-        rows = generator("images", run.seed, step).integers(len(labels), size=batch_size)
-        return Labelled({view: rows}, labels[rows])
-
+    picker = _LabelledImages(labels, batch_size, view)
     run = Run(f"seed={seed}", seed, Classification(optimizer, classes))
     with trainer.lock(stage):
-        [(encoder, head, _)] = train_end_to_end(trainer, stage, [run], [backbone], Streamed(load, images))
+        [(encoder, head, _)] = train_end_to_end(trainer, stage, [run], [backbone], images, picker)
     return encoder, lambda features: np.asarray(Head(classes).apply(head, features)).T

@@ -9,6 +9,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
+from flax import struct
 
 from l2d_jax.embedding.backbone import Precision
 from l2d_jax.embedding.pixels import VIEWS, prepared, viewed
@@ -28,6 +29,24 @@ class EncoderSettings:
     size: int = static(96, 14, 1024)  # images are resized to this side first
     batch_size: int = static(32, 1)
     precision: Literal["float32", "bfloat16"] = static("float32")
+
+
+@struct.dataclass
+class Frozen:
+    """An encoder as a pytree, which a compiled program can take as an argument."""
+
+    variables: Any
+    network: nn.Module | None = struct.field(pytree_node=False)
+    size: int = struct.field(pytree_node=False)
+    precision: Precision = struct.field(pytree_node=False)
+
+    @jax.jit
+    def __call__(self, images: jax.Array) -> jax.Array:
+        """Features [case, feature] of float images in [0, 1]."""
+        if self.network is None:
+            return images.reshape(len(images), -1)
+        features = self.network.apply(self.variables, prepared(images, self.size, self.precision))
+        return jnp.asarray(features, jnp.float32)
 
 
 class Encoder:
@@ -51,39 +70,39 @@ class Encoder:
     def encode(
         self, images: np.ndarray, view: str = "plain", draw: int = 0, numbers: np.ndarray | None = None
     ) -> np.ndarray:
-        """Features [case, feature] of uint8 images.
-
-        A view's randomness depends on `draw` and on the case's number alone.
-        """
-        batch_size, size, precision = self.settings.batch_size, self.settings.size, self.settings.precision
+        """Features [case, feature] of a `numbered_view` of uint8 images."""
+        batch_size = self.settings.batch_size
         starts = range(0, len(images), batch_size)
         copies = self._copies
 
         def encode_batch(start: int) -> np.ndarray:
-            device, variables = copies[start // batch_size % len(copies)]
+            device, frozen = copies[start // batch_size % len(copies)]
             # The last batch repeats an image, so that every batch has the one compiled shape.
             rows = np.minimum(np.arange(start, start + batch_size), len(images) - 1)
-            batch = jax.device_put(images[rows], device)
-            pixels = _view(view, draw, rows if numbers is None else numbers[rows], batch)
-            return np.asarray(_features(self._network, size, precision, variables, pixels))
+            batch = jax.device_put((draw, rows if numbers is None else numbers[rows], images[rows]), device)
+            return jax.device_get(frozen(numbered_view(view, *batch)))
 
         # With two batches in flight, one's serial operations overlap the other's: 30% faster on a CPU.
         with ThreadPoolExecutor(2 * len(copies)) as pool:
             return np.concatenate(list(pool.map(encode_batch, starts)))[: len(images)]
 
     @functools.cached_property
-    def _copies(self) -> list[tuple[Any, Any]]:
-        """Each device, with the variables on it."""
-        variables = self.variables
+    def frozen(self) -> Frozen:
+        size, precision, variables = self.settings.size, self.settings.precision, self.variables
         if self._network is not None:
-            variables = variables | _arranged(
-                self._network, self.settings.size, self.settings.precision, variables
-            )
-        return [(device, jax.device_put(variables, device)) for device in self._devices]
+            variables = jax.device_put(variables)
+            variables = variables | _arranged(self._network, size, precision, variables)
+        return Frozen(variables, self._network, size, precision)
+
+    @functools.cached_property
+    def _copies(self) -> list[tuple[Any, Frozen]]:
+        """Each device, with the variables on it."""
+        return [(device, jax.device_put(self.frozen, device)) for device in self._devices]
 
 
 @functools.partial(jax.jit, static_argnums=0)
-def _view(view: str, draw: int, numbers: jax.Array, images: jax.Array) -> jax.Array:
+def numbered_view(view: str, draw: jax.Array, numbers: jax.Array, images: jax.Array) -> jax.Array:
+    """Its randomness depends on `draw` and on each case's number alone."""
     key = jax.random.fold_in(jax.random.key(draw), VIEWS.index(view))
     keys = jax.vmap(jax.random.fold_in, in_axes=(None, 0))(key, numbers)
     return viewed(view, keys, images)
@@ -93,13 +112,3 @@ def _view(view: str, draw: int, numbers: jax.Array, images: jax.Array) -> jax.Ar
 def _arranged(network: nn.Module, size: int, precision: Precision, variables: Any) -> dict[str, Any]:
     blank = prepared(jnp.zeros((1, size, size, 3)), size, precision)
     return dict(network.apply(variables, blank, mutable=ARRANGED)[1])
-
-
-@functools.partial(jax.jit, static_argnums=(0, 1, 2))
-def _features(
-    network: nn.Module | None, size: int, precision: Precision, variables: Any, images: jax.Array
-) -> jax.Array:
-    if network is None:
-        return images.reshape(len(images), -1)
-    features = network.apply(variables, prepared(images, size, precision))
-    return jnp.asarray(features, jnp.float32)

@@ -10,6 +10,7 @@ import numpy as np
 from l2d_jax.bayes.geometry import PoolGeometry
 from l2d_jax.core.cases import Cases
 from l2d_jax.core.reviews import Reviews
+from l2d_jax.embedding.fresh import FreshViews
 from l2d_jax.training.trainer import Trainer
 
 # Maps cases to P(the expert is right). It may read their labels unless those are None.
@@ -39,13 +40,13 @@ class Pool:
     Attributes:
       cases: all of them, with labels.
       views: by kind of view, embeddings [draw, case, feature] of the first so many cases.
-      fresh: in place of those, embeds (rows, kind of view, step) anew.
+      fresh: in place of those, what embeds new views at every step.
       unlabelled: how many of the cases serve as unlabelled data where no view is cached; 0 for all.
     """
 
     cases: Cases
     views: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)
-    fresh: Callable[[np.ndarray, str, int], np.ndarray] | None = None
+    fresh: FreshViews | None = None
     unlabelled: int = 0
 
     @functools.cached_property

@@ -12,6 +12,7 @@ from l2d_jax.core.artificial import label_or_other_class
 from l2d_jax.core.cases import Cases
 from l2d_jax.core.reviews import Reviews
 from l2d_jax.embedding.encoded import Encoded
+from l2d_jax.embedding.fresh import FreshViews
 from l2d_jax.embedding.step import Embedding
 from l2d_jax.embedding.views import ViewSettings
 from l2d_jax.errors import look_up, require
@@ -60,7 +61,9 @@ def pool_of(
         return embedding.model(features).features if embedding else features
 
     if settings.source == "fresh" and encoded.encoder:
-        return Pool(cases, {}, lambda *view: embedded(encoded.fresh_view(*view)), count)
+        return Pool(
+            cases, {}, FreshViews.of(encoded.encoder, encoded.inputs, embedding and embedding.model), count
+        )
     drawn = {view: np.stack(list(map(embedded, encoded.views(view, count, settings)))) for view in views}
     return Pool(cases, drawn, None, count)
 

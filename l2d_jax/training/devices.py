@@ -21,14 +21,14 @@ def place(tree: Tree, devices: int, split: bool) -> Tree:
     return jax.device_put(tree, jax.sharding.NamedSharding(mesh, spec))
 
 
-def begin(groups: SeedGroup, source: Resident | None, optimisation: int | None) -> TrainState:
+def begin(groups: SeedGroup, source: Resident, optimisation: int | None) -> TrainState:
     return _compiled(begin_group, (0, None), len(groups.seed), optimisation)(groups, source)
 
 
 def advance(
     groups: SeedGroup,
     states: TrainState,
-    source: Resident | None,
+    source: Resident,
     numbers: np.ndarray,
     end: int | None,
     shared: bool,

@@ -5,11 +5,14 @@ batch, so losses that relate cases to each other give the same result as on one 
 """
 
 import contextvars
+import math
 from collections.abc import Callable
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 
+from l2d_jax.core.arrays import take
 from l2d_jax.errors import require
 
 _AXIS = "batch"
@@ -48,6 +51,15 @@ def device_part(array: jax.Array) -> jax.Array:
 
 def gathered(array: jax.Array) -> jax.Array:
     return array if axis() is None else jax.lax.all_gather(array, _AXIS, tiled=True)
+
+
+def in_blocks(function: Callable[..., jax.Array], most: int, *arrays: jax.Array) -> jax.Array:
+    """Applies a function of single cases to at most so many at a time, shared out over the devices."""
+    count, devices = len(arrays[0]), 1 if axis() is None else jax.lax.axis_size(_AXIS)
+    blocks = devices * math.ceil(count / (devices * most))
+    rows = device_part(jnp.arange(blocks * math.ceil(count / blocks)).reshape(blocks, -1).clip(max=count - 1))
+    results = jax.lax.map(lambda block: function(*take(arrays, block)), rows)
+    return jax.lax.collapse(gathered(results), 0, 2)[:count]
 
 
 def averaged(grads: Any) -> Any:

@@ -10,7 +10,7 @@ import optax
 
 from l2d_jax.core.arrays import Tree, take
 from l2d_jax.training import parallel
-from l2d_jax.training.task import Outcome, Resident, Step, Task, Trained
+from l2d_jax.training.task import ImageBatches, Outcome, Resident, Step, Task, Trained, Unpicked
 
 Scalars = dict[str, jax.Array]
 
@@ -30,16 +30,18 @@ class SeedGroup(NamedTuple):
     seed: jax.Array
     tasks: Task
     inputs: Tree
-    batches: Tree  # of a streamed source, along a first axis over the steps; None for a resident one
+    pixels: Tree  # the images of one step, where they come from the host
 
 
 def begin(task: Task, step: Step) -> TrainState:
-    params, state = task.init(step)
+    params, state = task.init(_with_images(task, step))
     average = jax.tree.map(jnp.zeros_like, params) if task.optimizer.average else None
     return TrainState(params, state, task.optimizer.transformation().init(params), average)
 
 
 def update(task: Task, train_state: TrainState, step: Step) -> tuple[TrainState, Scalars]:
+    step = _with_images(task, step)
+
     def objective(params: Tree) -> tuple[jax.Array, Outcome]:
         outcome = task.loss(params, train_state.state, step)
         return outcome.loss, outcome
@@ -62,24 +64,50 @@ def finish(task: Task, train_state: TrainState) -> Trained:
     return Trained(jax.tree.map(lambda total: total / weight, train_state.average), train_state.state)
 
 
-def _drawn(seed: jax.Array, number: jax.Array, source: Resident | None, streamed: Tree) -> Step:
+def _drawn(seed: jax.Array, number: jax.Array, source: Resident) -> Step:
     """Keys derive from the seed and the step's number, so neither a resume nor a neighbour alters a run."""
     batch_key, key = jax.random.split(jax.random.fold_in(jax.random.key(seed), number))
-    return Step(source.draw(batch_key) if source and streamed is None else streamed, None, key, number)
+    return Step(source.draw(batch_key), None, key, number)
 
 
-def _filled(step: Step, source: Resident | None) -> Step:
-    return step if source is None else step._replace(batch=source.batch(step.batch))
+def _filled(step: Step, source: Resident, pixels: Tree) -> Step:
+    batch = source.batch(step.batch)
+    return step._replace(batch=batch if pixels is None else batch._replace(pixels=pixels))
 
 
-def first_step(seed: jax.Array, source: Resident | None, streamed: Tree) -> Step:
+def _with_images(task: Task, step: Step) -> Step:
+    """Under `vmap`, whatever reads nothing of the run's own is still computed only once."""
+    if not isinstance(step.batch, Unpicked):
+        return step
+    source, key, pixels = step.batch
+    picked = source.sampler.pick(key, task, step._replace(batch=None))
+    return step._replace(batch=_image_batch(source, picked, pixels))
+
+
+@jax.jit  # so that a run's footprint counts the batch alone, and not all that goes into it
+def _image_batch(source: ImageBatches, picked: Tree, pixels: Tree) -> Tree:
+    if pixels is None:
+        pixels = {name: source.images[rows] for name, rows in picked.views.items()}
+    return source.sampler.batch(picked, pixels)
+
+
+@jax.jit
+def image_rows(
+    seed: jax.Array, task: Task, inputs: Tree, source: ImageBatches, number: jax.Array
+) -> dict[str, jax.Array]:
+    """The images that this step will pick, for the host to send."""
+    step = _drawn(seed, number, source)
+    return source.sampler.pick(step.batch, task, step._replace(batch=None, inputs=inputs)).views
+
+
+def first_step(seed: jax.Array, source: Resident, pixels: Tree) -> Step:
     """What `init` reads: the batch of step 0, with a key of its own."""
-    step = _filled(_drawn(seed, jnp.array(0), source, streamed), source)
+    step = _filled(_drawn(seed, jnp.array(0), source), source, pixels)
     return step._replace(key=jax.random.fold_in(step.key, 2**31 - 1))
 
 
-def begin_group(group: SeedGroup, source: Resident | None) -> TrainState:
-    step = first_step(group.seed, source, take(group.batches, 0))
+def begin_group(group: SeedGroup, source: Resident) -> TrainState:
+    step = first_step(group.seed, source, group.pixels)
 
     def begin_run(task: Task, inputs: Tree) -> TrainState:
         return begin(task, step._replace(inputs=inputs))
@@ -90,7 +118,7 @@ def begin_group(group: SeedGroup, source: Resident | None) -> TrainState:
 def advance_group(
     group: SeedGroup,
     states: TrainState,
-    source: Resident | None,
+    source: Resident,
     numbers: jax.Array,
     end: jax.Array | None = None,
 ) -> tuple[TrainState, Scalars]:
@@ -101,7 +129,7 @@ def advance_group(
     """
 
     def one_step(states: TrainState, drawn: Step) -> tuple[TrainState, Scalars]:
-        step = _filled(drawn, source)
+        step = _filled(drawn, source, group.pixels)
 
         def update_run(task: Task, train_state: TrainState, inputs: Tree) -> tuple[TrainState, Scalars]:
             return update(task, train_state, step._replace(inputs=inputs))
@@ -112,9 +140,9 @@ def advance_group(
         return updated, scalars
 
     if len(numbers) == 1:  # no scan: on a CPU, convolutions inside one are 25 times slower
-        return one_step(states, _drawn(group.seed, numbers[0], source, take(group.batches, 0)))
+        return one_step(states, _drawn(group.seed, numbers[0], source))
     # Drawn before the loop: inside it, the generator would be most of a small step's operations.
-    drawn = jax.vmap(_drawn, in_axes=(None, 0, None, 0))(group.seed, numbers, source, group.batches)
+    drawn = jax.vmap(_drawn, in_axes=(None, 0, None))(group.seed, numbers, source)
     states, scalars = jax.lax.scan(one_step, states, drawn)
     is_taken = None if end is None else (numbers < end)[:, None]
     return states, {name: values.mean(axis=0, where=is_taken) for name, values in scalars.items()}

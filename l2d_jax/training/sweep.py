@@ -5,7 +5,7 @@ import dataclasses
 import functools
 import logging
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple, Protocol
 
 import jax
@@ -20,8 +20,8 @@ from l2d_jax.training.checkpoints import Checkpoints, Saved
 from l2d_jax.training.chunks import plan_chunks, repeat_last
 from l2d_jax.training.engine import Engine
 from l2d_jax.training.health import Health, size_of
-from l2d_jax.training.step import SeedGroup, TrainState
-from l2d_jax.training.task import ImageTable, Resident, Run, Streamed
+from l2d_jax.training.step import SeedGroup, TrainState, image_rows
+from l2d_jax.training.task import ImageBatches, Resident, Run
 
 log = logging.getLogger(__name__)
 
@@ -46,7 +46,7 @@ class Sweep:
     """Its runs all stand at the same step. Each host builds the same sweep, and feeds its own devices."""
 
     runs: Sequence[Run]
-    source: Resident | Streamed
+    source: Resident
     saved: dict[str, Saved]
     engine: Engine
     checkpoints: Checkpoints | None
@@ -76,8 +76,13 @@ class Sweep:
         return self.runs[0].task.optimizer.steps
 
     @property
-    def _images(self) -> np.ndarray | None:
-        return self.source.images if isinstance(self.source, Streamed) else None
+    def _on_images(self) -> bool:
+        return isinstance(self.source, ImageBatches)
+
+    @property
+    def _has_own_batches(self) -> bool:
+        """Whether each run has its own. If not, those of a seed share theirs."""
+        return isinstance(self.source, ImageBatches) and not self.source.sampler.is_shared
 
     @property
     def _device_count(self) -> int:
@@ -86,52 +91,59 @@ class Sweep:
 
     @property
     def _shares_batches(self) -> bool:
-        if self._images is None:
+        if not self._on_images:
             return False
-        too_few_runs = len(self.runs) < self._device_count
-        return {"auto": too_few_runs, "batch": True, "runs": False}[self.engine.split]
+        batches = len(self.runs) if self._has_own_batches else len({run.seed for run in self.runs})
+        return {"auto": batches < self._device_count, "batch": True, "runs": False}[self.engine.split]
 
     @functools.cached_property
-    def _resident(self) -> Tree:
-        if not isinstance(self.source, Streamed):
-            return self.source
-        fits = self._images is not None and self._images.nbytes <= platform.device_bytes() // 2
-        return ImageTable(self._images) if fits else None
+    def _resident(self) -> Resident:
+        """The source, without images that do not fit on the device."""
+        if isinstance(self.source, ImageBatches) and self.source.images.nbytes > platform.device_bytes() // 2:
+            return ImageBatches(None, self.source.sampler)
+        return self.source
 
-    def _load(self, run: Run, step: int) -> Tree:
-        assert isinstance(self.source, Streamed)
-        batch = self.source.load(run, step)
-        return batch if self._images is None or self._resident else ImageTable(self._images).batch(batch)
+    @property
+    def _is_streamed(self) -> bool:
+        return self._resident is not self.source
+
+    def _loader(self, run: Run) -> Callable[[int], Tree]:
+        """The images of each of the run's steps. The device still picks them, so the results are equal."""
+        assert isinstance(self.source, ImageBatches)
+        images, picker = self.source.images, jax.device_put((run.seed, run.task, run.inputs, self._resident))
+        return lambda step: jax.tree.map(
+            images.__getitem__, jax.device_get(image_rows(*picker, jax.device_put(step)))
+        )
 
     @functools.cached_property
     def _signature(self) -> footprint.Signature:
         run = self.runs[0]
-        batch = self._load(run, 0) if isinstance(self.source, Streamed) else None
-        return footprint.signature((run.task, run.inputs, self._resident, batch))
+        pixels = self._loader(run)(0) if self._is_streamed else None
+        return footprint.signature((run.task, run.inputs, self._resident, pixels))
 
     def _plan(self) -> list[np.ndarray]:
         """Chunks [device, group, run] of positions in `runs`."""
-        positions, count = range(len(self.runs)), self._device_count
-        if self._shares_batches:
-            return [np.full((count, 1, 1), position) for position in positions]
-        if self._images is not None or len(self.runs) == 1:  # under `vmap`, convolutions are only slower
-            chunks = plan_chunks(positions, capacity=1, devices=count, stack_seeds=False)
+        count = 1 if self._shares_batches else self._device_count
+        if self._has_own_batches or len(self.runs) == 1:  # under `vmap`, convolutions are only slower
+            chunks = plan_chunks(range(len(self.runs)), capacity=1, devices=count, stack_seeds=False)
         else:
             stacks = {"auto": not platform.on_cpu(), "always": True, "never": False}[self.engine.stack_seeds]
-            chunks = plan_chunks([run.seed for run in self.runs], self._capacity(), count, stacks)
-        # Among several hosts, `pmap` waits for every device.
-        return [repeat_last(chunk, count) for chunk in chunks] if hosts.are_several() else chunks
+            seeds = [run.seed for run in self.runs]
+            chunks = plan_chunks(seeds, self._capacity(), count, stacks and not self._on_images)
+        if self._shares_batches or hosts.are_several():  # among several hosts, `pmap` waits for every device
+            return [repeat_last(chunk, self._device_count) for chunk in chunks]
+        return chunks
 
     def _capacity(self) -> int:
-        """The runs that fit on one device."""
+        """The runs that fit on one device. On a CPU, larger chunks of heads would not repay a compilation."""
         room = self.engine.memory_mb * 2**20 or platform.room_for_runs(footprint.bytes_of(self._resident))
-        return max(1, int(room / footprint.run_bytes(self._signature)))
+        compiles = self._on_images or not platform.on_cpu()
+        return footprint.capacity(self._signature, [run.seed for run in self.runs], room, compiles)
 
     def _stride(self) -> int:
         """The steps in one call. One program serves to the end, so it leaves the fewest steps to drop."""
-        from_host = isinstance(self.source, Streamed) and not self._resident
-        cannot_scan = self._images is not None and not platform.scans_convolutions()
-        if self.engine.loop == "python" or from_host or cannot_scan:
+        cannot_scan = self._is_streamed or (self._on_images and not platform.scans_convolutions())
+        if self.engine.loop == "python" or cannot_scan:
             return 1
         most = min(self.engine.log_steps, self._steps)
         return min(range(most, most // 2, -1), key=lambda count: -self._steps % count)
@@ -151,6 +163,7 @@ class Sweep:
         names, local = [self.runs[position].name for position in positions], hosts.local_part(chunk)
         local_runs = [self.runs[position] for position in local.flat]
         leaders = local_runs[:: local.shape[-1]]  # the first run of each group
+        loaders = {run.name: self._loader(run) for run in leaders if self._is_streamed}
 
         def stacked(trees: list[Tree], axes: tuple[int, ...] = local.shape) -> Tree:
             tree = jax.tree.map(lambda *leaves: np.reshape(leaves, axes + np.shape(leaves[0])), *trees)
@@ -160,17 +173,11 @@ class Sweep:
             whole = jax.device_get(tree) if self._shares_batches else hosts.joined(jax.device_get(tree))
             return take(whole, np.unravel_index(slots, chunk.shape))
 
-        def groups_at(step: int, count: int) -> SeedGroup:
-            if not isinstance(self.source, Streamed):
+        def groups_at(step: int) -> SeedGroup:
+            if not loaders:
                 return groups
-            # Runs on images have batches of their own. Others share those of their seed.
-            keys = [run.seed if self._images is None else run.name for run in leaders]
-            loaded = {
-                key: [self._load(run, number) for number in range(step, step + count)]
-                for key, run in dict(zip(keys, leaders, strict=True)).items()
-            }
-            batches = [batch for key in keys for batch in loaded[key]]
-            return groups._replace(batches=stacked(batches, (*local.shape[:2], count)))
+            pixels = {name: load(step) for name, load in loaders.items()}
+            return groups._replace(pixels=stacked([pixels[run.name] for run in leaders], local.shape[:2]))
 
         tasks, inputs = stacked([(run.task, run.inputs) for run in local_runs])
         groups = SeedGroup(stacked([run.seed for run in leaders], local.shape[:2]), tasks, inputs, None)
@@ -183,12 +190,12 @@ class Sweep:
         else:
             # Placed as `advance` returns them, or its second call would compile it again.
             states = devices.place(
-                devices.begin(groups_at(0, 1), resident, optimisation), len(local), split=True
+                devices.begin(groups_at(0), resident, optimisation), len(local), split=True
             )
             first_params = by_run(states.params)
             health = [Health(float(size_of(take(first_params, row)))) for row in range(len(names))]
         last_save, is_over = time.monotonic(), False
-        feed = prefetched(functools.partial(groups_at, count=stride), range(step, steps, stride))
+        feed = prefetched(groups_at, range(step, steps, stride))
         with contextlib.closing(feed), postponed_termination() as stop:
             while not is_over:
                 first, reports = step, []

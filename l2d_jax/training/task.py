@@ -1,14 +1,12 @@
 """What a method hands to the trainer: a task, its runs and a source of batches."""
 
 import dataclasses
-from collections.abc import Callable
-from typing import Any, NamedTuple, Protocol
+from typing import ClassVar, NamedTuple, Protocol
 
 import jax
-import numpy as np
 from flax import struct
 
-from l2d_jax.core.arrays import Tree, take
+from l2d_jax.core.arrays import Array, Tree, take
 from l2d_jax.training.optimizer import Optimizer
 
 
@@ -61,26 +59,38 @@ class Resident(Protocol):
     def batch(self, drawn: Tree) -> Tree: ...
 
 
-@dataclasses.dataclass(frozen=True)
-class Streamed:
-    """Batches from the host. `load(run, step)` must depend on nothing else, or resuming differs.
+class Sampler(Protocol):
+    """A pytree of data on the device, which says what images a step needs, and makes a batch of them."""
 
-    Without `images`, the runs of a seed share their batches, and `load` may read only the run's seed. With
-    them, each run has its own: a named tuple whose `views` hold rows of `images`. The task gets those images.
-    """
+    is_shared: ClassVar[bool]  # whether the runs of a seed get the same batch, which is then made only once
 
-    load: Callable[[Run, int], Tree]
-    images: np.ndarray | None = None
+    def pick(self, key: jax.Array, task: Task, step: Step) -> Tree:
+        """A named tuple whose `views` hold rows of the images. The step has no batch yet."""
+
+    def batch(self, picked: Tree, pixels: dict[str, jax.Array]) -> Tree:
+        """From the images at each of those views' rows."""
 
 
 @struct.dataclass
-class ImageTable:
-    """Looks a batch's images up, on the device where they fit there, and else on the host."""
+class ImageBatches:
+    """A source whose images stay on the device if they fit there. If not, the host sends each step's."""
 
-    images: Any
+    images: Array
+    sampler: Sampler
 
-    def batch(self, drawn: Tree) -> Tree:
-        return drawn._replace(views={name: self.images[rows] for name, rows in drawn.views.items()})
+    def draw(self, key: jax.Array) -> jax.Array:
+        return key
+
+    def batch(self, drawn: jax.Array) -> "Unpicked":
+        return Unpicked(self, drawn)
+
+
+class Unpicked(NamedTuple):
+    """Stands for a batch of images until the run is known, since its answers may say which are needed."""
+
+    source: ImageBatches
+    key: jax.Array
+    pixels: dict[str, jax.Array] | None = None  # from the host
 
 
 class Minibatch(NamedTuple):

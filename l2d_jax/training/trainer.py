@@ -17,7 +17,7 @@ from l2d_jax.training.footprint import signature
 from l2d_jax.training.health import UNCONFIDENT, DivergenceError, Health, label_of, warning_of
 from l2d_jax.training.step import finish
 from l2d_jax.training.sweep import Monitor, Reached, Sweep
-from l2d_jax.training.task import Resident, Run, Streamed, Trained
+from l2d_jax.training.task import Resident, Run, Trained
 
 log = logging.getLogger(__name__)
 
@@ -40,7 +40,7 @@ class Trainer:
         default_factory=dict, init=False, compare=False
     )
 
-    def train(self, stage: str, runs: Sequence[Run], source: Resident | Streamed) -> list[Trained]:
+    def train(self, stage: str, runs: Sequence[Run], source: Resident) -> list[Trained]:
         """Trains every run to its last step, resuming from the stage's checkpoints.
 
         If some diverge, it raises once the others are finished, and keeps those for a call without them.
@@ -59,7 +59,7 @@ class Trainer:
             raise DivergenceError(diverged, stage)
         return [self._spared.pop((stage, run.name)) for run in runs]
 
-    def _reached(self, stage: str, runs: Sequence[Run], source: Resident | Streamed) -> dict[str, Reached]:
+    def _reached(self, stage: str, runs: Sequence[Run], source: Resident) -> dict[str, Reached]:
         with postponed_termination() as stop:
             # Hosts also wait for each other here, and so find the same checkpoints.
             if hosts.on_any(stop.is_set()):
@@ -71,10 +71,8 @@ class Trainer:
             log.info("Resuming %s: %d of %d runs from step %s.", stage, len(saved), len(runs), steps)
         by_program = collections.defaultdict(list)
         for run in runs:
-            on_images = isinstance(source, Streamed) and source.images is not None
-            batch = source.load(run, 0) if isinstance(source, Streamed) and on_images else None
             step = saved[run.name].step if run.name in saved else 0
-            by_program[signature((run.task, run.inputs, batch)), step].append(run)
+            by_program[signature((run.task, run.inputs)), step].append(run)
         if self.monitor:
             total = sum(run.task.optimizer.steps for run in runs)
             self.monitor.start(stage, total, sum(state.step for state in saved.values()))

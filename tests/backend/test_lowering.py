@@ -9,11 +9,13 @@ from l2d_jax.core.arrays import take
 from l2d_jax.deferral.fitting import MethodJob, fit_methods
 from l2d_jax.deferral.method import Panel, Trainable, Training
 from l2d_jax.deferral.methods.registry import METHODS
+from l2d_jax.embedding.encoder import Encoder, EncoderSettings
+from l2d_jax.embedding.fresh import FreshViews
+from l2d_jax.embedding.kernel import squared_distances
 from l2d_jax.embedding.model import EmbeddingSettings, fit_models
 from l2d_jax.expertise.predictor import Pool, PredictorJob
 from l2d_jax.expertise.predictors.registry import PREDICTORS
 from l2d_jax.training.step import SeedGroup, advance_group, begin_group
-from l2d_jax.training.task import ImageTable, Streamed
 from tests.contexts import gather_context
 from tests.samples import clustered_cases
 from tests.training import images
@@ -29,16 +31,13 @@ class Lowering:
     """A trainer that lowers two copies of the first run for accelerators, in place of training."""
 
     def train(self, stage, runs, source):
-        run, batches = runs[0], None
-        if isinstance(source, Streamed):
-            batches = jax.tree.map(lambda leaf: np.stack([leaf, leaf]), source.load(run, 0))
-            source = ImageTable(source.images)
+        run = runs[0]
         tasks, inputs = jax.tree.map(lambda leaf: np.stack([leaf, leaf]), (run.task, run.inputs))
-        leaves, structure = jax.tree.flatten((SeedGroup(np.int32(0), tasks, inputs, batches), source))
+        leaves, structure = jax.tree.flatten((SeedGroup(np.int32(0), tasks, inputs, None), source))
 
         def steps(*leaves):
             group, source = jax.tree.unflatten(structure, leaves)
-            return jax.tree.leaves(advance_group(group, begin_group(group, source), source, np.arange(2)))
+            return jax.tree.leaves(advance_group(group, begin_group(group, source), source, np.arange(2), 1))
 
         raise Lowered(jax.export.export(jax.jit(steps), platforms=("cuda", "tpu"))(*leaves).mlir_module())
 
@@ -84,3 +83,17 @@ def test_a_backbone_under_every_augmentation(assert_lowers):
         lambda trainer: images.PREDICTOR.fit(images.JOBS[:1], images.POOL, trainer, "stage")
     )
     assert "stablehlo.convolution" in program and "bf16" in program
+
+
+@pytest.mark.slow
+def test_fresh_views(assert_lowers):
+    predictor, encoder = PREDICTORS["embedding_fixmatch"], Encoder(EncoderSettings("wrn-10-1", 17))
+    pool = Pool(images.POOL.cases, fresh=FreshViews.of(encoder, images.IMAGES, None))
+    job = PredictorJob("run", 0, predictor, np.arange(4), np.arange(4) > 1)
+    program = assert_lowers(lambda trainer: predictor.fit([job], pool, trainer, "stage"))
+    assert "stablehlo.convolution" in program and "callback" not in program
+
+
+def test_distances_ask_a_gpu_for_full_precision():
+    exported = jax.export.export(jax.jit(squared_distances), platforms=("cuda",))
+    assert "precision = [HIGHEST, HIGHEST]" in exported(CASES.features, CASES.features).mlir_module()

@@ -1,14 +1,20 @@
 """Workdirs that a release left unfinished resume from their checkpoints, and end with its results."""
 
+import functools
 import logging
 import re
 import shutil
 
+import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import pytest
+from jax.tree_util import Partial
 
 import l2d_jax
+from l2d_jax.expertise.predictors import plain
+from l2d_jax.expertise.predictors.batches import FreshBatch
+from l2d_jax.randomness import generator
 from l2d_jax.studies.embedded import CaseSource
 from tests.compatibility.stored import RELEASES, read_json
 from tests.samples import stored_weights
@@ -119,12 +125,24 @@ def test_a_stored_workdir_grows_and_keeps_its_finished_rows(resume, tmp_path):
     assert len(rows) == len(stored) + (stored["method"] == "triage").sum()
 
 
+def released_batch(count, key, predictor, step):
+    """The release drew its batches on the host, and the stored momentum is mostly that of the last few."""
+    randoms = [generator("fresh", 1, number) for number in range(predictor.optimizer.steps)]
+    places = jnp.array([random.random(predictor.labelled_batch) for random in randoms])
+    rows = jnp.array([random.integers(count, size=predictor.unlabelled_batch) for random in randoms])
+    answered, right = step.inputs.at(places[step.number])
+    return FreshBatch(
+        dict.fromkeys(predictor.kinds, rows[step.number]) | {"weak labelled": answered}, right[None]
+    )
+
+
 @pytest.mark.slow
 def test_a_run_over_a_backbone_resumes(resume, tmp_path, monkeypatch):
     name = "de4e010/workdirs/backbone"
     # This workdir's digest covers the bits of a network's random start, which differ between JAX versions.
     stored = read_json(RELEASES / name / "workdir/config.json")["data"]
     monkeypatch.setattr(CaseSource, "fingerprint", lambda *arguments: stored)
+    monkeypatch.setattr(plain, "Partial", lambda _, count: Partial(functools.partial(released_batch, count)))
     assert resume(name) == {"embedding": "20", "seed_1/fixmatch": "20"}
     assert_stored_rows(name, tmp_path)
     assert_stored_final_weights(name, tmp_path)

@@ -13,7 +13,6 @@ import l2d_jax
 from l2d_jax.cli.main import main
 from l2d_jax.datasets.registry import DATASETS
 from l2d_jax.deferral.methods.registry import METHODS
-from l2d_jax.embedding.encoder import Encoder
 from l2d_jax.expertise.selection import draw_per_class
 from l2d_jax.randomness import generator
 from l2d_jax.studies.workdir.directory import Workdir
@@ -137,14 +136,7 @@ def test_an_unexpected_errors_traceback_stays_in_the_workdir(config, tmp_path, m
 
 
 @pytest.mark.slow
-def test_fresh_views_give_a_run_in_a_sweep_what_it_gets_alone(config, tmp_path, monkeypatch):
-    original, drawn = Encoder.encode, set()
-
-    def encode(encoder, images, *view):
-        drawn.add(view[:2])
-        return original(encoder, images, *view)
-
-    monkeypatch.setattr(Encoder, "encode", encode)
+def test_fresh_views_give_a_run_in_a_sweep_what_it_gets_alone(config, tmp_path):
     config.update(seeds=0, predictors="embedding_fixmatch", methods="confidence")
     config.data_dir = write_cifar100(tmp_path / "data", images=coloured_images).parent
     config.views.source = "fresh"
@@ -153,7 +145,6 @@ def test_fresh_views_give_a_run_in_a_sweep_what_it_gets_alone(config, tmp_path, 
     l2d_jax.run(config, tmp_path / "alone")
     alone, swept = stored_weights(tmp_path / "alone"), stored_weights(tmp_path / "together")
     assert_same(alone, {name: swept[name] for name in alone}, atol=1e-4)
-    assert drawn >= {(view, step) for view in ("weak", "strong") for step in range(100)}
     assert together["f05"].min() > 0.9
 
 

@@ -52,7 +52,7 @@ def test_an_accelerator_scans_over_images_that_fit_and_streams_the_others(fits, 
     advance, calls = devices.advance, []
 
     def watched(groups, states, source, numbers, *options):
-        calls.append((len(numbers), source is not None))
+        calls.append((len(numbers), source.images is not None))
         return advance(groups, states, source, numbers, *options)
 
     monkeypatch.setattr(devices, "advance", watched)

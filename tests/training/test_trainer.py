@@ -15,7 +15,7 @@ from l2d_jax.errors import L2DError
 from l2d_jax.training.engine import Engine
 from l2d_jax.training.monitor import ProgressMonitor
 from l2d_jax.training.optimizer import Optimizer
-from l2d_jax.training.task import Outcome, Run, Streamed
+from l2d_jax.training.task import Minibatches, Outcome, Run
 from l2d_jax.training.trainer import Trainer
 from tests.samples import assert_same, python
 from tests.training.toy import SOURCE, TRACES, X, run, sweep
@@ -149,23 +149,23 @@ class ReachOne:
     optimizer: Optimizer = Optimizer(steps=40, learning_rate=0.02, momentum=0.0)
 
     def init(self, step):
-        variables = Convolutional().init(step.key, step.batch)
+        variables = Convolutional().init(step.key, step.batch.arrays)
         return variables["params"], {"batch_stats": variables["batch_stats"]}
 
     def loss(self, params, state, step):
-        output, state = Convolutional().apply({"params": params, **state}, step.batch, mutable="batch_stats")
+        output, state = Convolutional().apply(
+            {"params": params, **state}, step.batch.arrays, mutable="batch_stats"
+        )
         return Outcome((output - 1) ** 2, state)
 
 
-def test_streamed_images_train_a_network_with_batch_statistics(tmp_path):
-    source = Streamed(
-        lambda run, step: np.random.default_rng([run.seed, step]).normal(5 + run.seed, 1, (64, 4, 4, 1))
-    )
+def test_a_network_with_batch_statistics_trains_and_resumes(tmp_path):
+    source = Minibatches(np.random.default_rng(0).normal(5, 1, (256, 4, 4, 1)), 64)
     runs = [Run(str(seed), seed, ReachOne()) for seed in (0, 1)]
     trained = interrupted(tmp_path, runs, source).train("toy", runs, source)
-    assert_same(trained, Trainer().train("toy", runs, source))
-    for seed, (params, state) in enumerate(trained):
-        np.testing.assert_allclose(state["batch_stats"]["BatchNorm_0"]["mean"], 5 + seed, atol=0.1)
+    assert_same(trained, Trainer(Engine(log_steps=10)).train("toy", runs, source))
+    for params, state in trained:
+        np.testing.assert_allclose(state["batch_stats"]["BatchNorm_0"]["mean"], 5, atol=0.1)
         assert params["Conv_0"]["bias"].min() > 0.1
 
 

@@ -1,7 +1,7 @@
 """Batches of labelled and unlabelled cases, from cached views or from fresh ones."""
 
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -9,9 +9,9 @@ import numpy as np
 from flax import struct
 
 from l2d_jax.core.arrays import Array
-from l2d_jax.expertise.predictor import Pool, PredictorJob
-from l2d_jax.randomness import generator
-from l2d_jax.training.task import Run
+from l2d_jax.embedding.fresh import ViewEmbedder
+from l2d_jax.expertise.predictor import Pool
+from l2d_jax.training.task import ImageBatches, Step, Task
 
 
 class Answers(NamedTuple):
@@ -27,6 +27,11 @@ class Answers(NamedTuple):
         padding = (0, length - len(rows))
         return cls(np.pad(rows, padding).astype(np.int32), np.pad(correct, padding), np.int32(len(rows)))
 
+    def at(self, places: jax.Array) -> tuple[jax.Array, jax.Array]:
+        """The rows at these places from 0 to 1, and whether the expert was right there."""
+        picks = _index(places, self.known)
+        return self.rows[picks], self.correct[picks]
+
     def rates(self) -> jax.Array:
         """The smoothed shares of wrong and of right answers."""
         right = (self.correct.sum() + 1) / (self.known + 2)
@@ -41,9 +46,8 @@ class ViewBatch(NamedTuple):
 
     def labelled(self, answers: Answers) -> tuple[jax.Array, jax.Array]:
         """Features [case, feature] and one-hot targets [2, case]."""
-        picks = jnp.minimum((self.places * answers.known).astype(jnp.int32), answers.known - 1)
-        right = answers.correct[picks]
-        return self.weak[self.draws, answers.rows[picks]], jnp.stack([~right, right]).astype(jnp.float32)
+        rows, right = answers.at(self.places)
+        return self.weak[self.draws, rows], jnp.stack([~right, right]).astype(jnp.float32)
 
 
 @struct.dataclass
@@ -97,24 +101,78 @@ class FreshBatch(NamedTuple):
         return features[answers.slot], jnp.stack([~right, right]).astype(jnp.float32)
 
 
-def fresh_batches(
-    jobs: Sequence[PredictorJob], pool: Pool, fetch: Callable[[np.ndarray, str, int], np.ndarray]
-) -> Callable[[Run, int], FreshBatch]:
-    """For jobs with the same batch sizes. `fetch` gives what stands for (rows, view, step)."""
-    (labelled, unlabelled), kinds = jobs[0].predictor.batch_sizes, jobs[0].predictor.kinds
-
-    def load(run: Run, step: int) -> FreshBatch:
-        random = generator("fresh", run.seed, step)
-        places = random.random(labelled)
-        rows = random.integers(pool.unlabelled or len(pool.cases.labels), size=unlabelled)
-        picks = [(job, (places * len(job.rows)).astype(int)) for job in jobs]
-        views = {kind: fetch(rows, kind, step) for kind in kinds}
-        answered = np.concatenate([job.rows[picked] for job, picked in picks])
-        views["weak labelled"] = fetch(answered, "weak", step)
-        return FreshBatch(views, np.stack([job.correct[picked] for job, picked in picks]))
-
-    return load
+def pick_views(count: Array, key: jax.Array, predictor: Any, step: Step) -> FreshBatch:
+    """For a run with a batch of its own: rows, of which the unlabelled are among the first so many."""
+    rows, places = _rows_and_places(key, count, *predictor.batch_sizes)
+    answered, right = step.inputs.at(places)
+    return FreshBatch(dict.fromkeys(predictor.kinds, rows) | {"weak labelled": answered}, right[None])
 
 
-def _index(chances: jax.Array, count: int) -> jax.Array:
+class _Picked(NamedTuple):
+    views: dict[str, jax.Array]  # the "unlabelled" rows, and the "labelled" ones of all runs, each only once
+    answered: jax.Array  # [run, case], as places among the latter
+    right: jax.Array
+    draw: jax.Array  # of the augmentation
+
+
+@struct.dataclass
+class FreshSampler:
+    """Embeds new views at every step, once for all the runs of a seed.
+
+    Attributes:
+      answers: of all runs, by their slots.
+      count: the unlabelled cases are the first so many.
+      distinct: the most labelled cases that one step can pick for all runs.
+    """
+
+    embedder: ViewEmbedder
+    answers: Answers
+    count: Array
+    kinds: tuple[str, ...] = struct.field(pytree_node=False)
+    sizes: tuple[int, int] = struct.field(pytree_node=False)
+    distinct: int = struct.field(pytree_node=False)
+    is_shared: ClassVar[bool] = True
+
+    @classmethod
+    def batches(
+        cls, pool: Pool, answers: Sequence[Answers], kinds: tuple[str, ...], sizes: tuple[int, int]
+    ) -> ImageBatches:
+        assert pool.fresh is not None
+        # Runs that have the same labelled cases pick the same ones.
+        distinct = sum(
+            min(sizes[0], len(rows)) for rows in {tuple(each.rows[: each.known]) for each in answers}
+        )
+        stacked = jax.tree.map(lambda *arrays: np.stack(arrays), *answers)
+        sampler = cls(pool.fresh.embedder, stacked, unlabelled_count(pool), kinds, sizes, distinct)
+        return ImageBatches(pool.fresh.images[: len(pool.cases.labels)], sampler)
+
+    def pick(self, key: jax.Array, task: Task, step: Step) -> _Picked:
+        key, view_key = jax.random.split(key)
+        rows, places = _rows_and_places(key, self.count, *self.sizes)
+        answered, right = jax.vmap(Answers.at, (0, None))(self.answers, places)
+        distinct, answered = jnp.unique(answered, return_inverse=True, size=self.distinct)
+        views = {"unlabelled": rows, "labelled": distinct}
+        return _Picked(views, answered.reshape(right.shape), right, jax.random.bits(view_key))
+
+    def batch(self, picked: _Picked, pixels: dict[str, jax.Array]) -> FreshBatch:
+        wanted = [("weak", "labelled"), *((kind, "unlabelled") for kind in self.kinds)]
+        labelled, *unlabelled = self.embedder(
+            picked.draw, [(kind, picked.views[cases], pixels[cases]) for kind, cases in wanted]
+        )
+        views = dict(zip(self.kinds, unlabelled, strict=True))
+        return FreshBatch(views | {"weak labelled": labelled[picked.answered.ravel()]}, picked.right)
+
+
+def unlabelled_count(pool: Pool) -> np.int32:
+    return np.int32(pool.unlabelled or len(pool.cases.labels))
+
+
+def _rows_and_places(
+    key: jax.Array, count: Array, labelled: int, unlabelled: int
+) -> tuple[jax.Array, jax.Array]:
+    row_key, place_key = jax.random.split(key)
+    return jax.random.randint(row_key, (unlabelled,), 0, count), jax.random.uniform(place_key, (labelled,))
+
+
+def _index(chances: jax.Array, count: Array) -> jax.Array:
     return jnp.minimum((chances * count).astype(jnp.int32), count - 1)

@@ -7,16 +7,16 @@ from typing import ClassVar
 
 import numpy as np
 from flax import struct
+from jax.tree_util import Partial
 
 from l2d_jax.core.cases import Cases
 from l2d_jax.embedding.backbone import Backbone
 from l2d_jax.embedding.backbone_training import TrainedNetwork, train_end_to_end
 from l2d_jax.errors import require
 from l2d_jax.expertise.predictor import Expertise, Pool, PredictorJob
-from l2d_jax.expertise.predictors.batches import fresh_batches
+from l2d_jax.expertise.predictors.batches import pick_views, unlabelled_count
 from l2d_jax.expertise.predictors.ssl import PUBLISHED, EmbeddingCoMatch, EmbeddingFixMatch, as_runs
 from l2d_jax.training.optimizer import Optimizer
-from l2d_jax.training.task import Streamed
 from l2d_jax.training.trainer import Trainer
 
 
@@ -35,11 +35,13 @@ class _OnImages:
     def fit(jobs: Sequence[PredictorJob], pool: Pool, trainer: Trainer, stage: str) -> list[Expertise]:
         images = pool.cases.images
         require(images is not None, "fixmatch and comatch need a study's images. Choose another predictor.")
-        loaders = {job.name: fresh_batches([job], pool, lambda rows, view, step: rows) for job in jobs}
-        source = Streamed(lambda run, step: loaders[run.name](run, step), images)
+        backbones, picker = (
+            [job.predictor.backbone for job in jobs],
+            Partial(pick_views, unlabelled_count(pool)),
+        )
         # Padded together, so that all budgets share a program. Each has a batch of its own, and so slot 0.
         runs = [dataclasses.replace(run, inputs=run.inputs._replace(slot=0)) for run in as_runs(jobs)]
-        networks = train_end_to_end(trainer, stage, runs, [job.predictor.backbone for job in jobs], source)
+        networks = train_end_to_end(trainer, stage, runs, backbones, images, picker)
         return [
             functools.partial(_predict, job.predictor, network)
             for job, network in zip(jobs, networks, strict=True)

@@ -14,11 +14,11 @@ from l2d_jax.core import ssl as formulas
 from l2d_jax.core.arrays import Tree, in_groups
 from l2d_jax.core.cases import Cases
 from l2d_jax.expertise.predictor import Expertise, Pool, PredictorJob
-from l2d_jax.expertise.predictors.batches import Answers, ViewBatches, fresh_batches
+from l2d_jax.expertise.predictors.batches import Answers, FreshSampler, ViewBatches
 from l2d_jax.networks.heads import MLP, Head
 from l2d_jax.settings import static, traced
 from l2d_jax.training.optimizer import Optimizer
-from l2d_jax.training.task import Outcome, Run, Step, Streamed
+from l2d_jax.training.task import Outcome, Run, Step
 from l2d_jax.training.trainer import Trainer
 
 HEAD = Head(2)
@@ -71,14 +71,15 @@ class EmbeddingNN:
     def fit(jobs: Sequence[PredictorJob], pool: Pool, trainer: Trainer, stage: str) -> list[Expertise]:
         def train(group: list[PredictorJob]) -> list[Expertise]:
             views, sizes = group[0].predictor.views, group[0].predictor.batch_sizes
+            runs = as_runs(group)
             source = (
-                Streamed(fresh_batches(group, pool, pool.fresh))
+                FreshSampler.batches(pool, [run.inputs for run in runs], views, sizes)
                 if views and pool.fresh
                 else ViewBatches.of(pool, views, *sizes)
             )
             return [
                 functools.partial(EmbeddingNN.p_correct, params)
-                for params, _ in trainer.train(stage, as_runs(group), source)
+                for params, _ in trainer.train(stage, runs, source)
             ]
 
         return in_groups(jobs, lambda job: job.predictor.batch_sizes, train)
