@@ -56,7 +56,10 @@ def find_prediction(
     return None
 
 
-def negative_and_positive(name: str, score: str, classes: Sequence[str], layout: Layout) -> list[str]:
+def negative_and_positive(
+    name: str, score: str, classes: Sequence[str], layout: Layout, as_fitted: Sequence[str]
+) -> list[str]:
+    """The usual positive class is taken only if it came last in a model's fit too."""
     require(
         len(classes) == 2,
         f"{name} has the one score {score!r}, for the classes {some(classes) or 'unknown'}. Give a column "
@@ -66,6 +69,7 @@ def negative_and_positive(name: str, score: str, classes: Sequence[str], layout:
     given = [] if layout.positive_class == "" else [str(layout.positive_class)]
     named = [label for label in classes if fold(score) == fold(label) or (words and words == _words(label))]
     usual = [pair[1] for pair in _NEGATIVE_AND_POSITIVE if is_among(pair, classes).all() and not words]
+    usual = [label for label in usual if not as_fitted or is_among([label], as_fitted[-1:])[0]]
     positive = match([*given, *named, *usual, ""][:1], classes, class_key)[0]
     require(
         positive >= 0,

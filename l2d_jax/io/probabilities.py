@@ -14,7 +14,7 @@ from l2d_jax.io.case_table import check_classes
 from l2d_jax.io.layout import Layout, as_names
 from l2d_jax.io.limits import within_limit
 from l2d_jax.io.matrices import Matrix, as_matrix, numbers, read_array, read_rows, require_head
-from l2d_jax.io.names import is_among
+from l2d_jax.io.names import class_key, is_among
 from l2d_jax.io.partial_scores import find_prediction, from_top_classes, negative_and_positive
 from l2d_jax.io.probability_columns import find_columns, sum_to_one
 from l2d_jax.io.sheets import Sheet
@@ -29,20 +29,22 @@ def read_probabilities(
     layout: Layout,
     known: Sequence[str],
     cases: Table | None = None,
-    of_arrays: Sequence[str] = (),
+    as_fitted: Sequence[str] = (),
 ) -> Matrix:
     """Rows that sum to 1, with the classes for columns.
 
     Args:
       known: the classes of the labels or of the model, which help to read the columns' names.
-      of_arrays: an array's classes, unless `layout.classes` names them. By default 0, 1 and so on.
+      as_fitted: the classes in the order of a model's fit, which an array has too, by default.
     """
     expected = as_names(layout.classes) or tuple(known)
-    matrix = read_array(source, "probabilities", layout) or _read_table(source, layout, expected, cases)
+    matrix = read_array(source, "probabilities", layout) or _read_table(
+        source, layout, expected, cases, as_fitted
+    )
     if isinstance(source, str | os.PathLike | pd.DataFrame):
-        classes = matrix.columns or _in_order(matrix, expected, layout)
+        classes = matrix.columns or _in_order(matrix, expected, layout, as_fitted)
     else:
-        classes = as_names(layout.classes) or of_arrays or as_names(range(matrix.values.shape[1]))
+        classes = as_names(layout.classes) or as_fitted or as_names(range(matrix.values.shape[1]))
     values = matrix.values
     require(
         len(classes) == values.shape[1],
@@ -58,7 +60,9 @@ def read_probabilities(
     return dataclasses.replace(matrix, columns=tuple(classes))
 
 
-def _read_table(source: Any, layout: Layout, expected: Sequence[str], cases: Table | None) -> Matrix:
+def _read_table(
+    source: Any, layout: Layout, expected: Sequence[str], cases: Table | None, as_fitted: Sequence[str]
+) -> Matrix:
     sheet = Sheet(source, "probabilities", layout.case_names, layout)
     require_head(sheet)
     scores, classes, of_classes = find_columns(sheet.head, expected, layout)
@@ -75,7 +79,7 @@ def _read_table(source: Any, layout: Layout, expected: Sequence[str], cases: Tab
             reading.layout = "the top classes with their scores, and the rest spread evenly"
             reading.use("top class", prediction)
         else:
-            classes = negative_and_positive(table.name, scores[0], expected, layout)
+            classes = negative_and_positive(table.name, scores[0], expected, layout, as_fitted)
             values = np.hstack([1 - values, values])
             reading.layout = f"one score, the chance of {classes[1]!r}"
         return as_matrix(source, table, classes, values, layout)
@@ -98,11 +102,14 @@ def _read_table(source: Any, layout: Layout, expected: Sequence[str], cases: Tab
     return as_matrix(source, table, classes, values, layout)
 
 
-def _in_order(matrix: Matrix, expected: Sequence[str], layout: Layout) -> Sequence[str]:
+def _in_order(
+    matrix: Matrix, expected: Sequence[str], layout: Layout, as_fitted: Sequence[str]
+) -> Sequence[str]:
     """The classes of columns that have only numbers."""
     numbered = as_names(range(matrix.values.shape[1]))
+    is_as_fitted = not as_fitted or list(map(class_key, as_fitted)) == list(map(class_key, numbered))
     require(
-        len(layout.classes) or is_among(expected, numbered).all(),
+        len(layout.classes) or (is_among(expected, numbered).all() and is_as_fitted),
         f"{matrix.name} does not say which column is which of the classes {some(expected)}. {_ORDER}",
     )
     return as_names(layout.classes) or numbered

@@ -146,3 +146,17 @@ def test_embeddings_in_one_column(way):
 def test_features_that_are_no_matrix_are_refused(cells, message):
     with pytest.raises(L2DError, match=message):
         read_features(saved(outputs(x=cells), "features.csv"), Layout())
+
+
+@pytest.mark.parametrize(
+    ("table", "flag"),
+    [
+        (outputs(score=SCORE), "--positive_class"),
+        (outputs(scores=[[1 - score, score] for score in SCORE.tolist()]), "--classes"),
+    ],
+)
+def test_a_flag_that_reversed_the_fits_classes_cannot_be_left_out_later(table, flag):
+    path, classes = saved(table, "outputs.csv"), ("0", "1")
+    assert read_probabilities(path, Layout(), classes, as_fitted=classes).values[:, 1] == pytest.approx(SCORE)
+    with pytest.raises(L2DError, match=flag):
+        read_probabilities(path, Layout(), classes, as_fitted=classes[::-1])

@@ -12,11 +12,11 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import filelock
 import numpy as np
 
 from l2d_jax.errors import L2DError, require
 from l2d_jax.files import digest, local_path, successor_folder, write_text
+from l2d_jax.locking import locked
 from l2d_jax.team.model import Model
 from l2d_jax.team.storage.migrate import migrated
 from l2d_jax.team.storage.schema import StoredModel
@@ -52,7 +52,7 @@ def save_model(model: Model, path: str | os.PathLike[str]) -> None:
         "model": content,
     }
     folder.mkdir(parents=True, exist_ok=True)
-    with filelock.FileLock(folder / _LOCK):
+    with locked(folder / _LOCK):
         try:
             earlier = [folder / _DOCUMENT, *folder.glob("arrays-" + "?" * 32)]
             with successor_folder(folder / name, earlier) as scratch:
@@ -82,7 +82,7 @@ def load_model(path: str | os.PathLike[str]) -> Model:
 
 def is_part_of_a_model(path: Path) -> bool:
     path = path.resolve()
-    beside_arrays = path.name in (_DOCUMENT, _LOCK) and any(
+    beside_arrays = path.name in (_DOCUMENT, _LOCK, f"{_LOCK}.lease") and any(
         map(_ARRAYS.match, (entry.name for entry in path.parent.glob("*")))
     )
     return beside_arrays or any(map(_ARRAYS.match, path.parts))
