@@ -14,6 +14,8 @@ from benchmarks.commands_on_device import Commands
 from benchmarks.rehearsal import rehearse
 from benchmarks.traffic import traffic
 from l2d_jax.cli.config import load_config, to_study
+from l2d_jax.embedding.backbone import Backbone
+from l2d_jax.studies import costs
 
 PROGRAM = """
 %rows (table: f32[1000,8], places: s32[4]) -> bf16[4,8] {
@@ -141,3 +143,11 @@ def test_a_study_on_the_cpu_is_given_no_busy_share_of_a_gpu(sampler, tmp_path, m
     assert "--id=3 " in sampler.read_text()
     assert row["GPU's busy share"] == "not measured"
     assert row["results"] == len(pd.read_csv(tmp_path / "whole_study/workdir/results.csv")) > 0
+
+
+def test_the_dry_runs_memory_on_a_gpu_is_near_that_of_the_compiled_step():
+    """Fine-tuning in limited_nih, compiled for an H100: the scratch, and the weights with their momentum."""
+    compiled, backbone = 1.18e9 + 2 * 4 * 11.2e6, Backbone("resnet18", 224)
+    assert costs.of_network(backbone, 1, 128).accelerator_bytes == pytest.approx(compiled, rel=0.2)
+    wide = costs.of_network(backbone.replace(precision="float32"), 1, 128)
+    assert wide.accelerator_bytes == wide.bytes > 2 * compiled

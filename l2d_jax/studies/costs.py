@@ -24,12 +24,22 @@ class Cost(NamedTuple):
     multiply_adds: float = 0.0
     bytes: float = 0.0  # on the device, besides the data
     common_multiply_adds: float = 0.0  # done once for all the trainings of a stage that one worker has
+    narrowed: float = 0.0  # the bytes that an accelerator saves by computing in bfloat16
+
+    @property
+    def accelerator_bytes(self) -> float:
+        return self.bytes - self.narrowed
 
 
 def of_network(backbone: Backbone, steps: int, images: int) -> Cost:
     size = network_size(backbone.name, backbone.size)
-    numbers = _NUMBERS_A_WEIGHT * size.parameters + _NUMBERS_AN_ACTIVATION * images * size.activations
-    return Cost(steps, _WITH_GRADIENTS * steps * images * size.multiply_adds, 4 * numbers)
+    activations = _NUMBERS_AN_ACTIVATION * images * size.activations
+    return Cost(
+        steps,
+        _WITH_GRADIENTS * steps * images * size.multiply_adds,
+        4 * (_NUMBERS_A_WEIGHT * size.parameters + activations),
+        narrowed=0 if backbone.precision == "float32" else 2 * activations,
+    )
 
 
 def of_embedding(study: Study, settings: EmbeddingSettings) -> Cost:

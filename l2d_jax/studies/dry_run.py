@@ -37,7 +37,7 @@ def describe_study(study: Study, workdir: str | None, workers: int = 1) -> str:
         f"{counted(len(plan), 'run')} on {counted(len(study.seeds), 'seed')}, with {steps:,} steps of "
         f"training. {len(finished):,} of the runs are finished.",
         _stages(trainings, {training.stage for training in first}, folder),
-        "Work and memory are estimates from the settings. Memory is for one training, in float32.",
+        "Work and memory are estimates from the settings. Memory is for one training, besides the data.",
     ]
     if data.images is not None:
         sections += _data(study, data)
@@ -67,6 +67,7 @@ def _stages(trainings: Sequence[PlannedTraining], common: set[str], folder: Work
                 "steps saved": sum(saved[each.stage].get(each.name, 0) for each in alike),
                 "multiply-adds": work,
                 "memory, MB": int(np.ceil(max(each.cost.bytes for each in alike) / _MB)),
+                "on a GPU": int(np.ceil(max(each.cost.accelerator_bytes for each in alike) / _MB)),
             }
         )
     return _table(rows)

@@ -30,7 +30,7 @@ def bytes_of(tree: Tree) -> int:
 
 @functools.lru_cache(maxsize=256)
 def state_shapes(of: Signature) -> TrainState:
-    """From the signature of a task, its inputs, the resident data and a streamed batch."""
+    """From the signature of a task, its inputs, the resident data and any images that the host sends."""
     return jax.eval_shape(lambda *arguments: _start(*arguments)[0], *jax.tree.unflatten(*of))
 
 
@@ -67,11 +67,11 @@ def capacity(of: Signature, seeds: Sequence[int], room: float, compiles: bool) -
 @functools.lru_cache(maxsize=256)
 def group_bytes(of: Signature, runs: int) -> int:
     """The memory of the compiled step of so many runs of one seed, besides the data."""
-    task, inputs, resident, batch = jax.tree.unflatten(*of)
+    task, inputs, resident, pixels = jax.tree.unflatten(*of)
     tasks, inputs, states = jax.tree.map(
         lambda like: jax.ShapeDtypeStruct((runs, *like.shape), like.dtype), (task, inputs, state_shapes(of))
     )
-    group, step = SeedGroup(np.int32(0), tasks, inputs, batch), jax.jit(advance_group, donate_argnums=1)
+    group, step = SeedGroup(np.int32(0), tasks, inputs, pixels), jax.jit(advance_group, donate_argnums=1)
     scratch = compiled(step, group, states, resident, np.zeros(1, np.int32)).memory_analysis()
     return scratch.temp_size_in_bytes + bytes_of((group, states))
 
@@ -87,6 +87,6 @@ def _device() -> Any:
     return jax.local_devices()[0]
 
 
-def _start(task: Task, inputs: Tree, resident: Resident | None, batch: Tree) -> tuple[TrainState, Step]:
-    step = first_step(jax.numpy.array(0), resident, batch)._replace(inputs=inputs)
+def _start(task: Task, inputs: Tree, resident: Resident, pixels: Tree) -> tuple[TrainState, Step]:
+    step = first_step(jax.numpy.array(0), resident, pixels)._replace(inputs=inputs)
     return begin(task, step), step
