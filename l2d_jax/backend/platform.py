@@ -3,6 +3,7 @@
 import collections
 import importlib.util
 import logging
+import math
 from pathlib import Path
 
 import jax
@@ -11,6 +12,8 @@ from l2d_jax.notices import warn
 
 _NVIDIA_DEVICES = Path("/dev")
 _CPU_BYTES = 2**31  # a CPU reports no memory of its own, and gains nothing from larger chunks
+SMALL_BATCH, _LARGE_BATCH = 32, 256  # several devices get less, since they share each file of the cache
+_BYTES_A_PIXEL = 2000  # two batches are in flight, and other stages' arrays stay on the device
 
 
 def on_cpu() -> bool:
@@ -21,6 +24,21 @@ def on_cpu() -> bool:
 def scans_convolutions() -> bool:
     """On a CPU, they are far slower inside `lax.scan` than in a Python loop."""
     return not on_cpu()
+
+
+def precision(chosen: str) -> str:
+    """The type in which a network computes. A CPU gains nothing from bfloat16."""
+    return chosen if chosen != "auto" else "float32" if on_cpu() else "bfloat16"
+
+
+def images_a_batch(side: int, devices: int) -> int:
+    """For a frozen encoder: few enough for a CPU's cache, or enough to keep each accelerator busy."""
+    if on_cpu():
+        return SMALL_BATCH
+    fitting = device_bytes() // (_BYTES_A_PIXEL * side**2)
+    return 2 ** int(
+        math.log2(max(1, min(fitting, _LARGE_BATCH, max(SMALL_BATCH, 2 * _LARGE_BATCH // devices))))
+    )
 
 
 def device_bytes() -> int:

@@ -111,7 +111,7 @@ def train_end_to_end(
         backbones, networks, trainer.train(stage, whole, source), strict=True
     ):
         variables = {"params": params["backbone"], **state["backbone"]}
-        settings = EncoderSettings(backbone.name, backbone.size, 64)
+        settings = EncoderSettings(backbone.name, backbone.size, precision=backbone.precision)
         encoder = Encoder(settings, (network, variables), trainer.engine.devices)
         results.append(TrainedNetwork(encoder, params["head"], state["head"]))
     return results

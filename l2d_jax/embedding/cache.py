@@ -5,18 +5,19 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Protocol
 
-import filelock
 import numpy as np
 from tqdm import tqdm
 
 from l2d_jax.embedding.encoder import Encoder
 from l2d_jax.embedding.text import TextEncoder
 from l2d_jax.files import atomically, digest
+from l2d_jax.locking import BusyError, locked
 from l2d_jax.progress import progress_bar
+from l2d_jax.training.background import prefetched
 
 FORMAT_VERSION = 1  # part of every key: raise it when resizing or augmentation changes
 SHARD = 1024  # cases in a file, and so the most that an interruption loses
-_Key = tuple[str, str, int]  # the fingerprint of an encoder, a view and a draw
+_Key = tuple[str, str, int]  # what identifies an encoder, a view and a draw
 
 
 class Images(Protocol):
@@ -36,7 +37,7 @@ def cached_features(
         return encoder.encode(shard, view, draw, first + np.arange(len(shard)))
 
     with progress_bar(f"encoding {view} views", "image", len(images), delay=1) as bar:
-        return _by_shards(folder, images, encode, (encoder.fingerprint, view, draw), bar)
+        return _by_shards(folder, images, encode, (encoder.cache_key, view, draw), bar)
 
 
 def cached_text_features(folder: Path, encoder: TextEncoder, texts: list[str]) -> np.ndarray:
@@ -51,20 +52,26 @@ def _by_shards(
     folder: Path, cases: Any, encode: Callable[[Any, int], np.ndarray], key: _Key, bar: tqdm
 ) -> np.ndarray:
     shards: dict[int, np.ndarray | None] = {}
+
+    def read(position: int) -> tuple[int, Any, Path]:
+        shard = cases[(first := firsts[position]) : first + SHARD]
+        return first, shard, _path(folder, shard, first, key)
+
     # A shard that another process is encoding is passed over at first, so that workers share the work.
     for waits in (False, True):
-        for first in (first for first in range(0, len(cases), SHARD) if shards.get(first) is None):
-            shard = cases[first : first + SHARD]
-            path = _path(folder, shard, first, key)
-            if (features := _load(path)) is None:
-                lock = filelock.FileLock(folder / ".locks" / path.stem, blocking=waits)
-                with contextlib.suppress(filelock.Timeout), lock:
-                    if (features := _load(path)) is None:
-                        features = encode(shard, first)
-                        with atomically(path) as scratch:
-                            np.save(scratch, features)
-            shards[first] = features
-            bar.update(0 if features is None else len(shard))
+        firsts = [first for first in range(0, len(cases), SHARD) if shards.get(first) is None]
+        # The next shards are read and digested meanwhile, so that the device does not wait for the disk.
+        with contextlib.closing(prefetched(read, range(len(firsts)))) as ahead:
+            for first, shard, path in ahead:
+                if (features := _load(path)) is None:
+                    lock = locked(folder / ".locks" / path.stem, "always" if waits else "never")
+                    with contextlib.suppress(BusyError), lock:
+                        if (features := _load(path)) is None:
+                            features = encode(shard, first)
+                            with atomically(path) as scratch:
+                                np.save(scratch, features)
+                shards[first] = features
+                bar.update(0 if features is None else len(shard))
     return np.concatenate([features for features in shards.values() if features is not None])
 
 
@@ -73,7 +80,7 @@ def count_cached(folder: Path, encoder: Encoder, images: Images, view: str, draw
     return sum(
         len(shard)
         for first, shard in shards.items()
-        if _path(folder, shard, first, (encoder.fingerprint, view, draw)).exists()
+        if _path(folder, shard, first, (encoder.cache_key, view, draw)).exists()
     )
 
 

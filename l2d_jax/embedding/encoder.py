@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, Literal
+from typing import Any
 
 import flax.linen as nn
 import jax
@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from flax import struct
 
+from l2d_jax.backend import platform
 from l2d_jax.embedding.backbone import Precision
 from l2d_jax.embedding.pixels import VIEWS, prepared, viewed
 from l2d_jax.errors import require
@@ -27,8 +28,8 @@ PIXELS = "pixels"
 class EncoderSettings:
     name: str = "resnet18"  # a short name, a Hugging Face name, a folder, or "pixels" for no network
     size: int = static(96, 14, 1024)  # images are resized to this side first
-    batch_size: int = static(32, 1)
-    precision: Literal["float32", "bfloat16"] = static("float32")
+    batch_size: int = static(0, 0)  # 0 to go by the device
+    precision: Precision = static("auto")
 
 
 @struct.dataclass
@@ -63,15 +64,29 @@ class Encoder:
             not isinstance(self._network, DINOv2) or settings.size % PATCH == 0,
             f"DINOv2 would crop these images. Set encoder.size to a multiple of {PATCH}, such as 154.",
         )
-        # By content, so that a folder whose weights have changed is another encoder.
-        self.fingerprint = digest(settings.size, settings.precision, *jax.tree.leaves(variables))
+        # By content, so that a folder whose weights have changed is another encoder. The device does not
+        # count, so that a model or a workdir can move to another.
+        self._precision = "float32" if settings.precision == "auto" else settings.precision
+        self.fingerprint = digest(settings.size, self._precision, *jax.tree.leaves(variables))
         self.variables: Any = variables
+
+    @property
+    def cache_key(self) -> str:
+        """Differs wherever the features do, so that none depends on what filled a shared cache."""
+        used = platform.precision(self.settings.precision)
+        return self.fingerprint if used == self._precision else digest(self.fingerprint, used)
+
+    @property
+    def batch_size(self) -> int:
+        return self.settings.batch_size or platform.images_a_batch(self.settings.size, len(self._devices))
 
     def encode(
         self, images: np.ndarray, view: str = "plain", draw: int = 0, numbers: np.ndarray | None = None
     ) -> np.ndarray:
         """Features [case, feature] of a `numbered_view` of uint8 images."""
-        batch_size = self.settings.batch_size
+        # A few images, as a service gets them, are not padded to an accelerator's whole batch.
+        is_few = len(images) <= platform.SMALL_BATCH < self.batch_size
+        batch_size = platform.SMALL_BATCH if is_few else self.batch_size
         starts = range(0, len(images), batch_size)
         copies = self._copies
 

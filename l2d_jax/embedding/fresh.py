@@ -53,7 +53,7 @@ class FreshViews(NamedTuple):
 
     @classmethod
     def of(cls, encoder: Encoder, images: np.ndarray, model: EmbeddingModel | None) -> "FreshViews":
-        bare = encoder.frozen, encoder.settings.batch_size
+        bare = encoder.frozen, encoder.batch_size
         if model is None:
             return cls(images, ViewEmbedder(*bare))
         scales = [

@@ -1,6 +1,7 @@
 """A user's images, through a pretrained encoder and the feature cache."""
 
 import dataclasses
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -68,4 +69,5 @@ class _Lazy:
         return len(self.paths)
 
     def __getitem__(self, rows: slice) -> np.ndarray:
-        return np.stack([load_image(path, self.size) for path in self.paths[rows]])
+        with ThreadPoolExecutor() as pool:  # one core decodes far more slowly than a GPU encodes
+            return np.stack(list(pool.map(lambda path: load_image(path, self.size), self.paths[rows])))

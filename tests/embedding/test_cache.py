@@ -1,7 +1,9 @@
 import numpy as np
 import pytest
 
-from l2d_jax.embedding.cache import cached_features
+from l2d_jax.backend import platform
+from l2d_jax.embedding import encoder as encoding
+from l2d_jax.embedding.cache import cached_features, count_cached
 from l2d_jax.embedding.encoder import Encoder, EncoderSettings
 
 IMAGES = np.random.default_rng(0).integers(256, size=(1100, 8, 8, 1), dtype=np.uint8)
@@ -50,3 +52,53 @@ def test_a_failed_write_leaves_nothing(tmp_path, encoder, monkeypatch):
     with pytest.raises(OSError, match="space"):
         cached_features(tmp_path, encoder, IMAGES)
     assert [path.name for path in tmp_path.iterdir()] == [".locks"]
+
+
+def test_an_accelerator_has_the_same_encoder_but_features_of_its_own(tmp_path, encoder, monkeypatch):
+    cached_features(tmp_path, encoder, IMAGES[:5])
+    monkeypatch.setattr(platform, "on_cpu", lambda: False)
+    by_default, exact = (Encoder(EncoderSettings("pixels", precision=name)) for name in ("auto", "float32"))
+    assert by_default.fingerprint == exact.fingerprint == encoder.fingerprint
+    assert [count_cached(tmp_path, each, IMAGES[:5], "plain", 0) for each in (by_default, exact)] == [0, 5]
+
+
+@pytest.mark.parametrize(
+    ("gigabytes", "side", "devices", "batch"),
+    [
+        (60, 224, 1, 256),
+        (12, 224, 1, 64),
+        (12, 96, 1, 256),
+        (60, 96, 8, 64),
+        (60, 96, 64, 32),
+        (1, 1024, 1, 1),
+    ],
+)
+def test_an_accelerators_batch_goes_by_its_memory(gigabytes, side, devices, batch, monkeypatch):
+    assert platform.images_a_batch(side, devices) == 32
+    monkeypatch.setattr(platform, "on_cpu", lambda: False)
+    monkeypatch.setattr(platform, "device_bytes", lambda: gigabytes * 10**9)
+    assert platform.images_a_batch(side, devices) == batch
+
+
+def test_a_few_images_are_not_padded_to_a_large_batch(encoder, monkeypatch):
+    view, batches = encoding.numbered_view, []
+    monkeypatch.setattr(
+        encoding, "numbered_view", lambda *given: batches.append(len(given[-1])) or view(*given)
+    )
+    assert [len(encoder.encode(IMAGES[:count])) for count in (1, 33)] == [1, 33]
+    assert batches == [32, 64]
+
+
+def test_a_shard_that_cannot_be_read_loses_none_before_it(tmp_path, encoder):
+    class Broken:
+        def __len__(self):
+            return len(IMAGES)
+
+        def __getitem__(self, rows):
+            if rows.start:
+                raise OSError("unreadable")
+            return IMAGES[rows]
+
+    with pytest.raises(OSError, match="unreadable"):
+        cached_features(tmp_path, encoder, Broken())
+    assert count_cached(tmp_path, encoder, IMAGES, "plain", 0) == 1024

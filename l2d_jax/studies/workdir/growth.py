@@ -30,6 +30,8 @@ def refused_changes(before: Config, now: Config) -> Iterator[str]:
         old: Any = before.get(path, value)
         if old == value or path.startswith(FREE):
             continue
+        if path == "encoder.precision" and {old, value} == {"auto", "float32"}:  # they share a fingerprint
+            continue
         if path == "tune":  # which decides whether a swept value has rows of its own
             if any(isinstance(before.get(tuned), list) for tuned in {*old} ^ {*value}):
                 yield f"tune was {old} and is now {value}"
