@@ -58,8 +58,6 @@ def main(argv: Sequence[str]) -> None:
 
     def record(config: str, program: Program) -> None:
         """At once, so that an interruption loses nothing that came before."""
-        if given.stage and program.stage not in given.stage:
-            return
         print(f"Compiling {program.stage} of {config}", file=sys.stderr, flush=True)
         try:
             rows.append({"config": config, "stage": program.stage} | estimate(program))
@@ -71,7 +69,7 @@ def main(argv: Sequence[str]) -> None:
         try:
             for config in given.config:
                 study = to_study(load_config(config), {"seeds": given.seeds, "cache_dir": cache})
-                rehearse(study, functools.partial(record, config))
+                rehearse(study, functools.partial(record, config), given.stage)
         except L2DError as error:
             failed.append(str(error))
     print(table())

@@ -48,18 +48,26 @@ class _StageDone(Exception):
     """What follows would only score runs that were never trained."""
 
 
-def rehearse(study: Study, found: Callable[[Program], None]) -> None:
-    """On one device. No step is taken, so a later stage gets the first weights of an earlier one."""
+def rehearse(study: Study, found: Callable[[Program], None], stages: Sequence[str] = ()) -> None:
+    """Of these stages or of all, on one device. No step is taken, so later stages get untrained weights."""
+
+    def is_wanted(stage: str) -> bool:
+        return not stages or stage in stages
+
+    def hand_over(program: Program) -> None:
+        if is_wanted(program.stage):
+            found(program)
+
     study, data, plan, _ = prepare(override(study, {"engine.devices": 1}), None)
     needed = {part.kind for embedding in embeddings_of(plan) for part in embedding.trainings}
     trainer = Trainer(study.engine)
     source = CaseSource(study, trainer, data)
     experts = STUDIES[study.name].experts(study, source)
-    with _without_steps(found, needed):
+    with _without_steps(hand_over, needed):
         embedded = source.embedded(embeddings_of(plan))
         with mock.patch.object(source, "embedded", return_value=embedded):
             trainings = sorted(trainings_of(plan), key=lambda each: isinstance(each, PlannedCandidate))
-            for kind in dict.fromkeys(each.kind for each in trainings if each.cost.steps):
+            for kind in filter(is_wanted, dict.fromkeys(each.kind for each in trainings if each.cost.steps)):
                 with contextlib.suppress(_StageDone):
                     list(carry_out(_leading_to(kind, plan), source, experts, trainer))
 

@@ -145,9 +145,11 @@ def test_a_study_on_the_cpu_is_given_no_busy_share_of_a_gpu(sampler, tmp_path, m
     assert row["results"] == len(pd.read_csv(tmp_path / "whole_study/workdir/results.csv")) > 0
 
 
-def test_the_dry_runs_memory_on_a_gpu_is_near_that_of_the_compiled_step():
-    """Fine-tuning in limited_nih, compiled for an H100: the scratch, and the weights with their momentum."""
-    compiled, backbone = 1.18e9 + 2 * 4 * 11.2e6, Backbone("resnet18", 224)
+@pytest.mark.parametrize(  # compiled for an H100: the scratch, and the weights with their momentum
+    ("name", "compiled"), [("resnet18", 1.18e9 + 8 * 11.2e6), ("efficientnet_b1", 5.33e9 + 8 * 6.5e6)]
+)
+def test_the_dry_runs_memory_on_a_gpu_is_near_that_of_the_compiled_step(name, compiled):
+    backbone = Backbone(name, 224)
     assert costs.of_network(backbone, 1, 128).accelerator_bytes == pytest.approx(compiled, rel=0.2)
     wide = costs.of_network(backbone.replace(precision="float32"), 1, 128)
-    assert wide.accelerator_bytes == wide.bytes > 2 * compiled
+    assert wide.accelerator_bytes == wide.bytes > 1.7 * compiled

@@ -23,8 +23,6 @@ def viewed(view: str, keys: jax.Array, images: jax.Array) -> jax.Array:
 
 def prepared(images: jax.Array, size: int, precision: Precision) -> jax.Array:
     """Float images in [0, 1], resized and normalised. Networks compute in the type of their input."""
-    if precision == "auto":
-        precision = "float32" if platform.on_cpu() else "bfloat16"
     # By planes. With channels last, XLA fuses their transpose into a product that it cannot tile on a GPU.
     planes = jnp.moveaxis(images, -1, 1)
     images = jnp.moveaxis(jax.image.resize(planes, (*planes.shape[:2], size, size), "cubic"), 1, -1)
@@ -32,4 +30,4 @@ def prepared(images: jax.Array, size: int, precision: Precision) -> jax.Array:
     # By whole rows, since a last axis of three is too short for vector instructions.
     rows = jnp.broadcast_to(images, shape).reshape(-1, 3 * size).clip(0, 1)
     rows = (rows - np.tile(IMAGENET_MEAN, size)) / np.tile(IMAGENET_DEVIATION, size)
-    return rows.reshape(shape).astype(precision)
+    return rows.reshape(shape).astype(platform.precision(precision))
