@@ -71,7 +71,8 @@ def group_bytes(of: Signature, runs: int) -> int:
     tasks, inputs, states = jax.tree.map(
         lambda like: jax.ShapeDtypeStruct((runs, *like.shape), like.dtype), (task, inputs, state_shapes(of))
     )
-    group, step = SeedGroup(np.int32(0), tasks, inputs, pixels), jax.jit(advance_group, donate_argnums=1)
+    group = SeedGroup(jax.numpy.array(0), tasks, inputs, pixels)
+    step = jax.jit(advance_group, donate_argnums=1)
     scratch = compiled(step, group, states, resident, np.zeros(1, np.int32)).memory_analysis()
     return scratch.temp_size_in_bytes + bytes_of((group, states))
 
