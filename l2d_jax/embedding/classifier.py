@@ -215,9 +215,12 @@ Classifier = TemperatureClassifier | MatrixClassifier
 
 
 def classes_shown(labels: np.ndarray, answers: np.ndarray, classes: int) -> np.ndarray:
-    """[class], whether a log has it. `answers`, which may be wrong, count only where true labels are few."""
-    shown = labels if len(labels) >= _LABELS_A_CLASS * classes else np.append(labels, answers)
-    return np.bincount(shown, minlength=classes) > 0
+    """[class], whether a log has it. `answers` may be wrong, so they count only where the labels cannot tell.
+
+    That is where true labels are few, or all of one class.
+    """
+    can_tell = len(labels) >= _LABELS_A_CLASS * classes and np.ptp(labels) > 0
+    return np.bincount(labels if can_tell else np.append(labels, answers), minlength=classes) > 0
 
 
 def _learnable(labels: np.ndarray, classes: int) -> np.ndarray | None:

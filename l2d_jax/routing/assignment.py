@@ -1,6 +1,7 @@
 """From the margins of pairs of a case and a reviewer, sorted by case, to the pairs that are deferred."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -97,15 +98,16 @@ def _min_cost_flow(
 
 def case_lots(ids: np.ndarray) -> np.ndarray:
     """[case], from 0 to 1. They come from the ids, so that a case gets the same in any batch and alone."""
-    return _hash(ids) / 2**64
+    return hashed(ids) / 2**64
 
 
 def pair_lots(ids: np.ndarray, names: np.ndarray, case: np.ndarray, expert: np.ndarray) -> np.ndarray:
     """[pair], from 0 to 1."""
-    return _hash(_hash(ids)[case] + _hash(names)[expert]) / 2**64
+    return hashed(hashed(ids)[case] + hashed(names)[expert]) / 2**64
 
 
-def _hash(values: np.ndarray) -> np.ndarray:
+def hashed(values: Any) -> np.ndarray:
+    """The same in every process and release, so that they can be stored."""
     import pandas as pd  # here, so that the methods and the benchmarks run without it
 
-    return pd.util.hash_array(values, categorize=False)
+    return pd.util.hash_array(np.asarray(values), categorize=False)

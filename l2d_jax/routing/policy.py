@@ -160,7 +160,7 @@ class Policy(NamedTuple):
 
         is_open = (avoidable > self.fees.min(initial=np.inf)) | is_due
         choice = self._choose((offers(*pairs) for pairs in self._candidates(is_open)), is_due, is_new)
-        return choice._replace(is_audited=is_drawn)
+        return choice._replace(is_audited=choice.is_audited | (is_drawn & ~is_new))
 
     def _drawn(self) -> np.ndarray:
         """[case], for the audit."""

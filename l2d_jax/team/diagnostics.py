@@ -10,9 +10,9 @@ from l2d_jax.errors import require
 from l2d_jax.io.case_table import TRAIN, VALIDATION
 from l2d_jax.io.log import Log
 from l2d_jax.notices import counted, some, warn
+from l2d_jax.routing.assignment import hashed
 from l2d_jax.team import classifier_record
 from l2d_jax.team.classifier_record import ClassifierRecord, scored
-from l2d_jax.team.input_sample import hashed
 from l2d_jax.team.model import History, Model
 
 _FEWEST_OVERLAPS = 10  # cases with several answers

@@ -123,7 +123,7 @@ def fit(
     model = Model(method, tuple(directory.names), preprocessor, classifier, router, history, *cuts)
     model = model.replace(input_sample=InputSample.of(whole_log, log.classes), classifier_record=record)
     if model.weighs_answers:
-        return model.replace(teaching=teaching_share(log))
+        return model.replace(teaching=teaching_share(history))
     accuracy = (classified.log_probs.argmax(axis=1) == classified.labels)[is_trusted].mean()
     bound = SkillBound(float(accuracy), np.zeros(len(model.experts), bool))
     return model.with_skill_bound(bound, classified, history.reviews.at(is_validation[log.reviews.case]))

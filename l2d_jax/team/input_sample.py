@@ -14,6 +14,7 @@ from l2d_jax.io.log import Log
 from l2d_jax.io.matrices import Matrix
 from l2d_jax.io.names import class_key
 from l2d_jax.notices import counted, warn
+from l2d_jax.routing.assignment import hashed
 
 LARGE_BATCH = 200  # cases
 _MOST_CASES, _FEWEST_TO_COMPARE = 4096, 50
@@ -96,11 +97,6 @@ def warn_if_features_unlike(cases: Cases) -> None:
     doubtful = np.argsort(cases.log_probs.max(axis=1))[: max(count // 10, _FEWEST_TO_COMPARE)]
     if _are_off_standard(cases.features) and _are_off_standard(cases.features[doubtful]):
         _warn(count, "their features have other means or another spread")
-
-
-def hashed(names: pd.Series | None) -> np.ndarray:
-    """The same in every process and release, so that they can be stored."""
-    return pd.util.hash_array(np.asarray(names, object), categorize=False)
 
 
 def _warn(count: int, difference: str) -> None:

@@ -47,14 +47,6 @@ class History(Replaceable):
     groups: Array = None
     is_circular: bool = False
 
-    @property
-    def reviews_of_labelled(self) -> Reviews:
-        return (
-            self.reviews
-            if self.is_inferred is None
-            else self.reviews.at(~self.is_inferred[self.reviews.case])
-        )
-
     def positions(self, ids: Sequence[str]) -> np.ndarray:
         return pd.Index(self.ids, dtype="str").get_indexer(pd.Index(ids, dtype="str"))
 

@@ -29,6 +29,7 @@ from l2d_jax.team.fitting import read_assessments, require_takes_priors
 from l2d_jax.team.model import History, Model
 from l2d_jax.team.reviewer_checks import IGNORES_TIME, USES_RECENT, warn_of_changes
 from l2d_jax.team.storage.folder import as_model
+from l2d_jax.team.teaching import teaching_share
 
 _GAP, _CONFIDENCE, _MOST_LISTED = 0.17, 0.95, 20
 
@@ -102,6 +103,7 @@ def onboard(
     else:
         router = model.weighing("onboard").updated_by_chances(classified, added, chances)
     updated = model.replace(experts=tuple(directory.names), router=router, history=history)
+    updated = updated.replace(teaching=min(model.teaching, teaching_share(history)))
     if model.skill_bound:
         bound = model.skill_bound.after(model.history.reviews, history.reviews, experts)
         updated = updated.with_skill_bound(bound, classified, added.reviews)

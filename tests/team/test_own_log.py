@@ -8,7 +8,7 @@ import l2d_jax
 from l2d_jax.bayes.hidden_labels import completed
 from l2d_jax.core.cases import Cases
 from l2d_jax.core.reviews import Reviews
-from l2d_jax.embedding.classifier import InputArrays, fit_classifier
+from l2d_jax.embedding.classifier import InputArrays, classes_shown, fit_classifier
 from tests.team.world import CLASSES, PAST, TODAY, make_world
 
 GOOD = dict.fromkeys("abc", (0.9,) * 3)
@@ -105,3 +105,9 @@ def test_the_other_classes_are_still_recalibrated_among_themselves():
     log_probs = classifier(InputArrays(biased)).log_probs
     odds = log_probs[:, 0] - log_probs[:, 1]
     assert np.median(abs(odds - np.log(PAST.posterior[:, 0] / PAST.posterior[:, 1]))) < 0.4
+
+
+def test_labels_of_only_one_class_leave_it_to_the_answers_which_others_occur():
+    answers = np.array([1, 1, 0])
+    assert classes_shown(np.zeros(40, int), answers, 3).tolist() == [True, True, False]
+    assert classes_shown(np.arange(40) % 2 * 2, answers, 3).tolist() == [True, False, True]

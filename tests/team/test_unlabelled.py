@@ -56,6 +56,7 @@ def test_new_reviewers_are_onboarded_without_labels(model):
     updated = l2d_jax.onboard(model, more.cases[["case"]], more.reviews, probabilities=more.probabilities)
     assert (skill(updated, "good"), skill(updated, "poor")) == pytest.approx((0.95, 0.45), abs=0.08)
     assert skill(updated, "b") == skill(model, "b")
+    assert updated.teaching == pytest.approx(model.teaching * 600 / 750)
 
 
 def test_check_ranks_reviewers_by_agreement():
