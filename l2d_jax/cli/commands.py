@@ -163,7 +163,7 @@ def _evaluate(values: Values) -> None:
     if folder := values.pop("out", None):
         require_report_folder(folder)
     evaluation = l2d_jax.evaluate(**values)
-    print(summarise(evaluation))
+    print(summarise(evaluation, folder))
     if folder:
         l2d_jax.write_report(evaluation, folder)
         log.info("Wrote evaluation.json, report.html and tables.tex in %s.", folder)

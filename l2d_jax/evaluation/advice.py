@@ -9,6 +9,16 @@ from l2d_jax.evaluation.verdict import Queue
 from l2d_jax.notices import counted
 
 _REFIT = "Fit again on more labelled cases like these, which the classifier has not trained on"
+_KEEP_REVIEWS = "Keep the reviews that are made now, and let one reviewer decide each such case"
+_NEARLY_ALL = 0.95  # of the cases, for the logged reviews to speak for reviewing every case
+
+
+def in_words(evaluation: Evaluation) -> dict[str, Any]:
+    """Its `findings` and its `advice`."""
+    advised, found = advice(evaluation), findings.findings(evaluation)
+    if advised["labels_needed"] and not evaluation["caveat"]:
+        found.insert(0, advised["action"])
+    return {"findings": found, "advice": advised}
 
 
 def advice(evaluation: Evaluation) -> dict[str, Any]:
@@ -17,6 +27,8 @@ def advice(evaluation: Evaluation) -> dict[str, Any]:
     start = findings.start(queue)
     nothing = {"policy": None, "setting": None, "after": None, "labels_needed": None}
     found = _unreliable(evaluation) if evaluation["caveat"] else _promised(evaluation) or _best(evaluation)
+    if found.get("policy") and (part := findings.part_covered(queue)):
+        found["action"] += f" The figures cover only {part}."
     return nothing | found | {"start": start, "before": _figures(queue["policies"][start])}
 
 
@@ -44,6 +56,7 @@ def _promised(evaluation: Evaluation) -> dict[str, Any] | None:
     if not point["reviews"]:
         action = f"{POLICIES['model'].action}. It keeps the target with no reviews"
     action += f" ({_command(evaluation, policy, point['setting'])})."
+    action += findings.where_costs_are(evaluation, point["setting"])
     return {
         "policy": policy,
         "setting": point["setting"],
@@ -96,6 +109,9 @@ def _too_few_labels(queue: Queue) -> dict[str, Any]:
 
 def _to_take_up(evaluation: Evaluation, policy: str) -> dict[str, Any]:
     queue, action, setting = evaluation["queue"], POLICIES[policy].action.format_map(evaluation), None
+    reviewed = queue["policies"][policy]["reviews"] * queue["cases"]
+    if policy == "reviewers" and reviewed < _NEARLY_ALL * findings.all_cases(queue):
+        action = _KEEP_REVIEWS
     within = " within the budget and the rota" if evaluation["budget"] < 1 or queue["has_rota"] else ""
     if policy in queue["saving_over"]:
         setting = {"fee": queue["fee"]} | ({"surcharge": queue["surcharge"]} if queue["surcharge"] else {})
@@ -112,7 +128,7 @@ def _to_take_up(evaluation: Evaluation, policy: str) -> dict[str, Any]:
 def _command(evaluation: Evaluation, policy: str, setting: dict[str, Any]) -> str:
     """All that the figures rest on."""
     limits = setting | ({"budget": evaluation["budget"]} if evaluation["budget"] < 1 else {})
-    command = f"l2d {policy} {findings.flags_of(policy, limits)}"
+    command = f"l2d {policy} {findings.flags_of(evaluation, policy, limits)}"
     tables = [
         name for name in ("costs", "rota") if evaluation["queue"][f"has_{name}"] and name not in setting
     ]

@@ -9,10 +9,9 @@ import numpy as np
 from l2d_jax import notices
 from l2d_jax.core.reviews import Reviews
 from l2d_jax.errors import require
-from l2d_jax.evaluation.advice import advice
+from l2d_jax.evaluation.advice import in_words
 from l2d_jax.evaluation.curves import along_fees
 from l2d_jax.evaluation.estimates import Estimator
-from l2d_jax.evaluation.findings import findings
 from l2d_jax.evaluation.labels import reweighted
 from l2d_jax.evaluation.policies import POLICIES, default_fee, run_policies
 from l2d_jax.evaluation.promises import Promises, Targets
@@ -118,10 +117,7 @@ def evaluate(
                 curves, caveat or bias.obstacle_to_promise, refuted
             ),
         }
-    advised, found = advice(evaluation), findings(evaluation)
-    if advised["labels_needed"] and not caveat:
-        found.insert(0, advised["action"])
-    return evaluation | {"findings": found, "advice": advised, "warnings": warnings}
+    return evaluation | in_words(evaluation) | {"warnings": warnings}
 
 
 def _reference(model: Model, log: Log, against_others: bool) -> str:

@@ -1,5 +1,7 @@
 """What an evaluation found, in sentences."""
 
+import shlex
+from pathlib import Path
 from typing import Any
 
 from l2d_jax.evaluation.curves import as_flags
@@ -9,6 +11,7 @@ from l2d_jax.notices import counted
 
 _SUBJECTS = {"route": "Deferring", "decide": "Weighing the answers"}
 _FEW_GROUPS = 100
+_ANY_FOLDER = "DIR"
 Evaluation = dict[str, Any]
 
 
@@ -78,8 +81,29 @@ def costs_file(command: str) -> str:
     return f"promised_costs_{command}.csv"
 
 
-def flags_of(command: str, setting: dict[str, Any]) -> str:
-    return as_flags(setting | ({"costs": costs_file(command)} if "costs" in setting else {}))
+def flags_of(evaluation: Evaluation, command: str, setting: dict[str, Any]) -> str:
+    """Only the command line knows the report's `folder`, and adds it to the evaluation."""
+    path = shlex.quote(str(Path(evaluation.get("folder", _ANY_FOLDER), costs_file(command))))
+    return as_flags(setting | ({"costs": path} if "costs" in setting else {}))
+
+
+def where_costs_are(evaluation: Evaluation, setting: dict[str, Any]) -> str:
+    """To follow the flags, if they name a table whose folder is not known."""
+    if "costs" not in setting or "folder" in evaluation:
+        return ""
+    return f" Evaluating with --out={_ANY_FOLDER} writes that table of costs beside the report."
+
+
+def all_cases(queue: Queue) -> int:
+    """With those that were left out, which older evaluations do not count."""
+    return int(queue["cases"] + queue.get("left_out", 0))
+
+
+def part_covered(queue: Queue) -> str | None:
+    """The cases that the figures cover, unless that is all."""
+    if all_cases(queue) == queue["cases"]:
+        return None
+    return f"the {queue['cases']:,} of {all_cases(queue):,} test cases whose kinds have labels"
 
 
 def promises(evaluation: Evaluation) -> dict[str, str]:
@@ -89,7 +113,7 @@ def promises(evaluation: Evaluation) -> dict[str, str]:
     if promise["obstacle"]:
         return {"obstacle": f"These figures cannot promise {aim(promise)}: {promise['obstacle']}."}
     return {
-        command: _kept(command, promise)
+        command: _kept(evaluation, command)
         if promise[command]
         else f"For {command}, this log cannot promise {aim(promise)}. {_why_not(evaluation, command)}"
         for command in evaluation["cost_curve"]
@@ -100,16 +124,18 @@ def start(queue: Queue) -> str:
     return "classifier_as_given" if "classifier_as_given" in queue["policies"] else "model"
 
 
-def _kept(command: str, promise: dict[str, Any]) -> str:
+def _kept(evaluation: Evaluation, command: str) -> str:
+    promise = evaluation["promise"]
     point, recall = promise[command], promise["target_recall"]
     sentence = (
-        f"With {flags_of(command, point['setting'])}, {command} keeps {aim(promise)}, for "
+        f"With {flags_of(evaluation, command, point['setting'])}, {command} keeps {aim(promise)}, for "
         f"{100 * point['reviews']:.1f} reviews and {100 * point['error']:.1f} errors in 100 cases."
     )
     if rows := point["setting"].get("costs"):
         misses = {row["cost"] for row in rows if row["label"] == recall["class"] != row["decision"]}
         cost = " to ".join(f"{cost:g}" for cost in sorted({min(misses, default=1), max(misses, default=1)}))
-        sentence += f" In that table, which --out writes, missing a case of {recall['class']!r} costs {cost}."
+        sentence += where_costs_are(evaluation, point["setting"])
+        sentence += f" In that table, missing a case of {recall['class']!r} costs {cost}."
     if point["is_outdone"]:
         sentence += " But a simple rival is shown to do better with no more reviews."
     return sentence
@@ -136,7 +162,7 @@ def _of_route(evaluation: Evaluation) -> list[str]:
     """Where its gain comes from."""
     queue, sentences = evaluation["queue"], []
     if queue["policies"]["route"]["reviews"] == 0:
-        is_barred = evaluation["budget"] * queue["cases"] < 1
+        is_barred = evaluation["budget"] * all_cases(queue) < 1
         cause = "the budget allows no case" if is_barred else "it expects no reviewer to be worth asking"
         sentences.append(f"The model never defers, since {cause}.")
     elif evaluation["deferred"]["team"] == 1:

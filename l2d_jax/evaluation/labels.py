@@ -48,7 +48,7 @@ def reweighted(replay: Replay, rows: np.ndarray) -> tuple[Replay, np.ndarray, Bi
     if (~kept[replay.is_reviewed]).mean() > _MOST_LEFT_OUT:
         caveat = "only certain kinds of case have labels, and a random sample needs them"
         bias = bias._replace(surplus=rows[is_labelled].tolist(), caveat=caveat)
-    replay = replay.replace(sample=Sample(replay.sample.groups, weights))
+    replay = replay.replace(sample=Sample(replay.sample.groups, weights), left_out=int((~kept).sum()))
     return replay.at(np.flatnonzero(kept), replay.reviews.of_cases(kept)), rows[kept], bias
 
 

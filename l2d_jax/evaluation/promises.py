@@ -136,9 +136,10 @@ class Promises:
         )
 
     def _is_outdone(self, ours: Outcome) -> bool:
-        """Whether a rival is shown to err less, with no more reviews and no less recall."""
+        """Whether an allowed rival is shown to err less, with no more reviews and no less recall."""
         return any(
-            rival.asked.sum() <= ours.asked.sum() + 1e-6
+            self.estimator.replay.allows(rival)
+            and rival.asked.sum() <= ours.asked.sum() + 1e-6
             and (self.targets.label is None or self._recall(rival) >= self._recall(ours))
             and self.estimator.saving(ours, rival)["high"] < 0
             for rival in filter(None, map(self.outcomes.get, BASELINES[1:]))

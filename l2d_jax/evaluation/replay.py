@@ -40,6 +40,7 @@ class Replay(Replaceable):
     reviews: those of reviewers on duty, sorted by case and then reviewer.
     truth: [case, class], 1 at the label, or each label's chance. It is 0 for a case that has no label.
     given: [case, class], the probabilities of the user's own classifier, if there is one.
+    left_out: how many more cases the queue has, of kinds with no label. The budget is a share of all.
     """
 
     model: Model
@@ -51,6 +52,7 @@ class Replay(Replaceable):
     truth: np.ndarray
     sample: Sample
     given: np.ndarray | None
+    left_out: int = 0
 
     def __len__(self) -> int:
         return len(self.truth)
@@ -127,12 +129,26 @@ class Replay(Replaceable):
     @property
     def most_deferred(self) -> int:
         """The cases that the budget and all capacities together allow."""
-        most, capacity = most_deferred(self.budget, len(self)), self.terms.capacity
+        most, capacity = most_deferred(self._budget_here, len(self)), self.terms.capacity
         return most if capacity is None else min(most, int(capacity.sum()))
+
+    @property
+    def _budget_here(self) -> float:
+        """As a share of the cases that are replayed."""
+        return min(self.budget * (1 + self.left_out / len(self)), 1.0)
+
+    def allows(self, rival: Outcome) -> bool:
+        """Whether it keeps the budget and each reviewer's capacity, on average if it draws reviewers."""
+        capacity = self.terms.capacity
+        if capacity is not None:
+            loads = np.bincount(self.reviews.expert, rival.asked, len(capacity))
+            if (loads > capacity + 1e-6).any():
+                return False
+        return bool(rival.asked.sum() <= self.most_deferred + 1e-6)
 
     def policy(self, fee: float, surcharge: float = 0.0) -> Policy:
         policy = self.terms.policy(self.ids, fee, surcharge)
-        return policy._replace(available=(self.reviews.case, self.reviews.expert), budget=self.budget)
+        return policy._replace(available=(self.reviews.case, self.reviews.expert), budget=self._budget_here)
 
     def margins(self, policy: Policy) -> np.ndarray:
         """[review]."""

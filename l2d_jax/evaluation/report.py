@@ -6,8 +6,9 @@ from typing import Any
 
 import pandas as pd
 
+from l2d_jax.evaluation.advice import in_words
 from l2d_jax.evaluation.curves import as_flags
-from l2d_jax.evaluation.findings import costs_file
+from l2d_jax.evaluation.findings import all_cases, costs_file, part_covered
 from l2d_jax.evaluation.migrate import earlier_files, migrated
 from l2d_jax.evaluation.plots import plots
 from l2d_jax.evaluation.policies import POLICIES
@@ -30,8 +31,13 @@ _REVIEWERS_IN_TERMINAL, _MOST_PRINTED_CLASSES = 20, 20
 _Evaluation = dict[str, Any]
 
 
-def summarise(evaluation: _Evaluation) -> str:
-    """For a terminal. The advice comes both first and last, since the tables may fill the screen."""
+def summarise(evaluation: _Evaluation, folder: str | os.PathLike[str] | None = None) -> str:
+    """For a terminal. The advice comes both first and last, since the tables may fill the screen.
+
+    With the `folder` that gets the report, the advised command names its files there.
+    """
+    if folder:
+        evaluation = evaluation | in_words(evaluation | {"folder": local_path(folder)})
     tables = _tables(evaluation, _REVIEWERS_IN_TERMINAL)
     action = f"What to do: {evaluation['advice']['action']}"
     remarks = [*_findings(evaluation), action]
@@ -72,7 +78,10 @@ def _report(evaluation: _Evaluation) -> Report:
 
 
 def _summary(evaluation: _Evaluation) -> Summary:
-    advice = evaluation["advice"]
+    advice, queue = evaluation["advice"], evaluation["queue"]
+    if more := advice.get("labels_needed"):  # an error rate with no interval would be taken for a fact
+        counts = [["Have a label", f"{queue['labelled']:,}"], ["Still need one, about", f"{more:,}"]]
+        return Summary(advice["action"], Table("Labels", "", ["", "cases"], counts, 1), advice["certainty"])
     shown = {"error": "Errors", "cost": "Cost of the errors", "reviews": "Reviews"}
     if not evaluation["queue"]["has_costs"]:
         del shown["cost"]
@@ -99,13 +108,15 @@ def _summary(evaluation: _Evaluation) -> Summary:
         note += " The model is that classifier, recalibrated."
         note += f" With no reviews it makes {errors:.1f} errors"
         note += f", which cost {cost:.1f}." if "cost" in shown else "."
-    title = "In every 100 cases" + (", by the model's own estimate" if evaluation["estimated"] else "")
+    title = f"In every 100 of {part}" if (part := part_covered(queue)) else "In every 100 cases"
+    title += ", by the model's own estimate" if evaluation["estimated"] else ""
     return Summary(advice["action"], Table(title, note, ["", *columns], rows, 1), advice["certainty"])
 
 
 def _lead(evaluation: _Evaluation) -> str:
-    budget = f", with at most {evaluation['budget']:.1%} deferred" if evaluation["budget"] < 1 else ""
     queue = evaluation["queue"]
+    of_all = f" of all {all_cases(queue):,} test cases" if part_covered(queue) else ""
+    budget = f", with at most {evaluation['budget']:.1%}{of_all} deferred" if evaluation["budget"] < 1 else ""
     labels = f" and {counted(queue['labelled'], 'label')}" if 0 < queue["labelled"] < queue["cases"] else ""
     unless = ", unless the rota prices it" if queue["has_rota"] else ""
     fee = f" A review costs {queue['fee']:g} of an error{unless}." if queue["fee"] else ""
@@ -162,7 +173,8 @@ def _policy_table(evaluation: _Evaluation) -> Table:
         *shown.values(),
         *(f"{name} saves" for name in saver),
     ]
-    return Table("The whole queue, in 100 cases", note, header, rows, 1)
+    covered = f"Only {part}" if (part := part_covered(queue)) else "The whole queue"
+    return Table(f"{covered}, in 100 cases", note, header, rows, 1)
 
 
 def _class_table(queue: dict[str, Any]) -> Table:

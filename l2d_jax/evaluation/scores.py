@@ -31,7 +31,7 @@ def whole_queue(
     rivals = [
         name
         for name, outcome in outcomes.items()
-        if POLICIES[name].role == "rival" and outcome.asked.sum() <= replay.most_deferred + 1e-6
+        if POLICIES[name].role == "rival" and replay.allows(outcome)
     ]
 
     def savings(ours: str, others: Iterable[str]) -> dict[str, Estimate]:
@@ -41,6 +41,7 @@ def whole_queue(
 
     return {
         "cases": len(replay),
+        "left_out": replay.left_out,
         "labelled": 0 if reference == "estimate" else int(replay.is_labelled.sum()),
         "has_costs": terms.costs is not None,
         "has_rota": terms.rota is not None,

@@ -4,6 +4,7 @@ import dataclasses
 import re
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import l2d_jax
@@ -13,10 +14,15 @@ from tests.evaluation.running import COSTS, FULL, decided_by, evaluate, handed_o
 from tests.team.world import CLASSES, PAST, SKILL, make_world
 
 LABELS = FULL.cases["label"]
+GOOD = make_world(2, skill=dict.fromkeys(SKILL, (0.97,) * 3), answered=1)
 
 
 def first(count, world=FULL):
     return labelled_where(world, np.arange(600) < count)
+
+
+def reviews_of(world, is_reviewed):
+    return world.reviews[world.reviews["case"].isin(world.cases["case"][is_reviewed])]
 
 
 def with_posterior(world, posterior):
@@ -69,7 +75,8 @@ def test_with_too_few_labels_the_first_line_says_how_many_more(model, count, tmp
         advice["action"] == evaluation["findings"][0] or not count
     )
     l2d_jax.write_report(evaluation, tmp_path)
-    assert ">after<" not in (tmp_path / "report.html").read_text()
+    first_screen = (tmp_path / "report.html").read_text().split("How sure")[0]
+    assert "Errors" not in first_screen and f">{count}<" in first_screen and f">{more}<" in first_screen
     if count > 1:
         assert evaluate(model, cases=first(count + more))["advice"]["policy"] in ("route", "decide")
 
@@ -110,9 +117,47 @@ def test_labels_that_favour_disputed_cases_are_weighted_back_and_promise_nothing
 
 def test_labels_on_only_the_reviewed_cases_still_give_a_verdict(model):
     is_reviewed = FULL.posterior.max(axis=1) < 0.7
-    reviews = FULL.reviews[FULL.reviews["case"].isin(FULL.cases["case"][is_reviewed])]
+    reviews = reviews_of(FULL, is_reviewed)
     evaluation = evaluate(model, cases=labelled_where(FULL, is_reviewed), reviews=reviews)
     assert evaluation["advice"]["policy"] == "decide" and evaluation["queue"]["cases"] == is_reviewed.sum()
+
+
+def test_the_budget_is_a_share_of_all_cases_and_the_figures_say_which_they_cover(model, tmp_path):
+    is_reviewed = FULL.posterior.max(axis=1) < 0.7
+    cases, reviews = labelled_where(FULL, is_reviewed), reviews_of(FULL, is_reviewed)
+    evaluation = evaluate(model, cases=cases, reviews=reviews, budget=0.2)
+    for name in ("route", "confidence_threshold"):
+        assert evaluation["queue"]["policies"][name]["reviews"] * is_reviewed.sum() == pytest.approx(120)
+    part, action = f"the {is_reviewed.sum()} of 600 test cases", evaluation["advice"]["action"]
+    assert "--budget=0.2)" in action and f"cover only {part}" in action
+    l2d_jax.write_report(evaluation, tmp_path)
+    page = (tmp_path / "report.html").read_text()
+    assert f"In every 100 of {part}" in page and f"Only {part}" in page and "The whole queue" not in page
+
+
+def test_a_rival_must_keep_each_reviewers_capacity(model):
+    """Drawn at random, each of the three would get 200 of the 600 cases."""
+    rota, random = pd.DataFrame({"expert": list(SKILL)}), {"reviewers", "confidence_threshold"}
+    even = evaluate(model, GOOD, rota=rota.assign(capacity=200))
+    assert random <= even["queue"]["rivals_saving_over"].keys()
+    uneven = evaluate(model, GOOD, rota=rota.assign(capacity=[598, 1, 1]))
+    assert not random & {
+        *uneven["queue"]["rivals_saving_over"],
+        uneven["best_rival"],
+        uneven["advice"]["policy"],
+    }
+
+
+@pytest.mark.parametrize("labelled", ["all", "the reviewed"])
+def test_reviewing_every_case_is_not_advised_on_the_figures_of_reviewing_some(model, labelled):
+    is_reviewed = GOOD.posterior.max(axis=1) < 0.7
+    cases = GOOD.cases if labelled == "all" else labelled_where(GOOD, is_reviewed)
+    # With one answer a case, decide cannot beat the reviewers by asking several.
+    reviews = reviews_of(GOOD, is_reviewed).sample(frac=1, random_state=0).drop_duplicates("case")
+    advice = evaluate(model, GOOD, cases=cases, reviews=reviews)["advice"]
+    assert advice["policy"] == "reviewers" and advice["action"].startswith(
+        "Keep the reviews that are made now"
+    )
 
 
 def test_the_model_alone_is_advised_only_once_reviews_are_shown_not_to_pay(model):
@@ -126,6 +171,7 @@ def test_reviewers_who_beat_both_commands_are_advised_unless_the_budget_bars_the
     reviewed = better.cases[better.cases["case"].isin(better.reviews["case"])]
     advice = evaluate(model, better, cases=reviewed)["advice"]
     assert advice["policy"] == "reviewers" and advice["after"]["error"] < 0.05
+    assert advice["action"].startswith("Let a reviewer decide every case")
     assert evaluate(model, better, cases=reviewed, budget=0.5)["advice"]["policy"] in ("route", "decide")
 
 

@@ -6,6 +6,7 @@ from scipy import stats
 import l2d_jax
 from l2d_jax.evaluation import curves, promises
 from l2d_jax.evaluation.policies import POLICIES
+from l2d_jax.evaluation.report import summarise
 from l2d_jax.routing.promise import error_bound, fewest_cases, settings_passed
 from tests.evaluation.running import COSTS, FULL, ROTA, evaluate, labelled_where, run
 from tests.team.world import TODAY, make_world
@@ -34,7 +35,10 @@ def test_the_advised_command_keeps_the_recall_with_the_table_that_is_written(
     l2d_jax.write_report(evaluation, tmp_path)
     command, action = evaluation["advice"]["policy"], evaluation["advice"]["action"]
     point, file = evaluation["promise"][command], f"promised_costs_{command}.csv"
-    assert f"(l2d {command} --fee={point['setting']['fee']:g} --costs={file})." in action
+    typed = f"(l2d {command} --fee={point['setting']['fee']:g} --costs="
+    assert f"{typed}DIR/{file}). Evaluating with --out=DIR writes that table" in action
+    with_out = summarise(evaluation, tmp_path)
+    assert with_out.splitlines()[0].endswith(f"{typed}{tmp_path / file}).") and "DIR" not in with_out
     decided, reviews = run(command, model, fee=point["setting"]["fee"], costs=tmp_path / file)
     found = (decided[LABELS == "cat"] == "cat").to_numpy()
     assert (point["recall"], point["error"], point["reviews"]) == pytest.approx(
