@@ -94,7 +94,8 @@ def backbone_of(method: Method, training: Training) -> Backbone:
 def _bare_panel(job: MethodJob) -> Panel:
     if (contexts := job.panel.contexts) is None:
         return job.panel
-    return job.panel.replace(contexts=contexts.replace(cases=_bare(contexts.cases, job.method, job.training)))
+    contexts = contexts.replace(cases=_bare(contexts.cases, job.method, job.training))
+    return Panel(job.panel.correct, job.panel.observed, contexts)
 
 
 def _pick(cases: Cases, key: jax.Array, head: _Head, step: Step) -> _Images:

@@ -61,9 +61,8 @@ def pool_of(
         return embedding.model(features).features if embedding else features
 
     if settings.source == "fresh" and encoded.encoder:
-        return Pool(
-            cases, {}, FreshViews.of(encoded.encoder, encoded.inputs, embedding and embedding.model), count
-        )
+        model = embedding.model if embedding else None
+        return Pool(cases, {}, FreshViews.of(encoded.encoder, encoded.inputs, model), count)
     drawn = {view: np.stack(list(map(embedded, encoded.views(view, count, settings)))) for view in views}
     return Pool(cases, drawn, None, count)
 
