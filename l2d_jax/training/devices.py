@@ -21,8 +21,9 @@ def place(tree: Tree, devices: int, split: bool) -> Tree:
     return jax.device_put(tree, jax.sharding.NamedSharding(mesh, spec))
 
 
-def begin(groups: SeedGroup, source: Resident, optimisation: int | None) -> TrainState:
-    return _compiled(begin_group, (0, None), len(groups.seed), optimisation)(groups, source)
+def begin(groups: SeedGroup, source: Resident) -> TrainState:
+    """It runs once for a chunk, so optimising it would not pay."""
+    return _compiled(begin_group, (0, None), len(groups.seed), compiling.LIGHT)(groups, source)
 
 
 def advance(

@@ -189,9 +189,7 @@ class Sweep:
             health = [restored[name].health for name in names]
         else:
             # Placed as `advance` returns them, or its second call would compile it again.
-            states = devices.place(
-                devices.begin(groups_at(0), resident, optimisation), len(local), split=True
-            )
+            states = devices.place(devices.begin(groups_at(0), resident), len(local), split=True)
             first_params = by_run(states.params)
             health = [Health(float(size_of(take(first_params, row)))) for row in range(len(names))]
         last_save, is_over = time.monotonic(), False
