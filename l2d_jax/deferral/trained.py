@@ -2,12 +2,13 @@
 
 import dataclasses
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Self
 
 import jax
 import numpy as np
 
+from l2d_jax.backend import compiling
 from l2d_jax.core.arrays import Replaceable, Tree, in_groups, take
 from l2d_jax.core.cases import Cases
 from l2d_jax.core.memo import OnceForEach
@@ -53,7 +54,7 @@ class TrainedRouter(Replaceable):
             decision = take(peers.decide(cases), place)
         else:
             context = context if self.method.adapts else None
-            decision = jax.device_get(_decide(*self._network, _hidden(cases), context))
+            decision = _call(_decide, self._network, cases, context)
         if not np.isfinite(decision.scores).all():
             raise DivergenceError([self.name])
         return decision
@@ -144,22 +145,23 @@ def with_peers(routers: Sequence[TrainedRouter], cases: Cases) -> list[TrainedRo
 
 def _decide_together(networks: list[Tree], cases: Cases) -> Decision:
     stacked = jax.tree.map(lambda *leaves: np.stack(leaves), *networks)
-    return jax.device_get(_decide_each(*stacked, _hidden(cases), None))
+    return _call(_decide_each, stacked, cases, None)
 
 
-def _hidden(cases: Cases) -> Cases:
-    return cases.unlabelled().without_images()
+def _call(program: Callable[..., Decision], network: Tree, cases: Cases, context: Context | None) -> Decision:
+    # Its time goes into matrix products, which run as fast with less optimisation.
+    compiled = compiling.jit(program, compiling.LIGHT)
+    return jax.device_get(compiled(*network, cases.unlabelled().without_images(), context))
 
 
 def _p_model(cases: Cases, case: np.ndarray, prediction: np.ndarray) -> np.ndarray:
     return np.exp(np.asarray(cases.log_probs)[case, prediction], dtype=float)
 
 
-@jax.jit
 def _decide(
     method: Method, training: Training, params: Tree, state: Tree, cases: Cases, context: Context | None
 ) -> Decision:
     return method.decide(training, params, state, cases, context)
 
 
-_decide_each = jax.jit(jax.vmap(_decide, (0, 0, 0, 0, None, None)))
+_decide_each = jax.vmap(_decide, (0, 0, 0, 0, None, None))

@@ -23,8 +23,8 @@ def gates(weights):
 
 
 def test_twenty_routers_decide_in_two_calls_and_each_gets_its_own_scores(monkeypatch):
-    calls, decide_each = [], trained._decide_each
-    monkeypatch.setattr(trained, "_decide_each", lambda *parts: calls.append(1) or decide_each(*parts))
+    calls, call = [], trained._call
+    monkeypatch.setattr(trained, "_call", lambda *parts: calls.append(1) or call(*parts))
     routers, splits = gates(WEIGHTS), [CASES, CASES.at(slice(None, None, -1))]
     on_device = [cases.on_device() for cases in splits]
     for router, weight in zip(routers, WEIGHTS, strict=True):
