@@ -68,8 +68,9 @@ class Candidate:
         return self.trained.updated(self.job.known.cases, self.held_back) if self.held_back else self.trained
 
     def score(self, routing: Routing) -> float:
-        by_accuracy = self.job.pipeline.criterion == "accuracy"
-        return self.validated.net_accuracy(routing) if by_accuracy else self.validated.curve.aursac
+        if self.job.pipeline.criterion == "accuracy":
+            return self.validated.net_accuracy(self.validated.threshold(routing), routing)
+        return self.validated.curve.aursac
 
 
 def train_routers(jobs: Sequence[DeferralJob], trainer: Trainer) -> list[Candidate]:

@@ -42,9 +42,9 @@ class Routed(NamedTuple):
     def team_correct(self, deferred: np.ndarray) -> np.ndarray:
         return np.where(deferred, self.expert_correct, self.model_correct)
 
-    def net_accuracy(self, routing: Routing) -> float:
-        """The team's accuracy less the cost of deferring, at these cases' own threshold."""
-        deferred = self.deferred(self.threshold(routing), routing)
+    def net_accuracy(self, threshold: float, routing: Routing) -> float:
+        """The team's accuracy less the cost of deferring."""
+        deferred = self.deferred(threshold, routing)
         return np.where(deferred, self.expert_correct - routing.cost, self.model_correct).mean()
 
 

@@ -107,7 +107,7 @@ def test_a_case_takes_its_best_expert_and_a_cost_is_the_threshold_of_margins():
     outcomes = Outcomes(np.array([0, 0, 1, 1]), np.array([0, 1] * 2), np.array([0, 1, 1, 0]))
     routed = Routed.of(PairScores(np.zeros(4), np.array([0.05, 0.1, 0.5, 0.3])), HeldOut(CASES, outcomes))
     assert routed.expert_correct.tolist() == [1, 1] and routed.model_correct.tolist() == [True, False]
-    assert routed.net_accuracy(Routing("zero", cost=0.2)) == pytest.approx((1 + 0.8) / 2)
+    assert routed.net_accuracy(0.2, Routing("zero", cost=0.2)) == pytest.approx((1 + 0.8) / 2)
 
 
 def test_the_margin_map_pools_steps_that_fall_and_keeps_probabilities_in_range():

@@ -73,6 +73,7 @@ class LimitedTrial:
         # Many runs ask about the same cases, and a fit's hard and soft answers come one after the other.
         self._asked, self._suggested = functools.cache(self._draw), functools.cache(self._suggest)
         self._pool_of, self._predicted = functools.cache(self._pool), functools.lru_cache(1)(self._predict)
+        self._tested = functools.cache(self._on_test)
 
     def answered(self, row: Row) -> tuple[np.ndarray, np.ndarray]:
         asked = self._asked(_label_of(row), row["labels_per_class"], row["selection"])
@@ -166,23 +167,28 @@ class LimitedTrial:
         expert = self._experts[label]
         return expert.strong if self._study.target == "strength" else expert.answers == self._data.labels
 
+    def _on_test(self, label: str) -> tuple[HeldOut, float]:
+        """The test cases that the expert has answered, and the accuracy there of the classifier alone."""
+        test = self._data.rows("test")
+        labels, answers = self._data.labels[test], self._experts[label].answers[test]
+        alone = self._embedded.to_defer.cases.log_probs[test].argmax(axis=1)
+        outcomes = _of_one_expert(answers == labels, answers >= 0)
+        return HeldOut(self._test, outcomes), (alone == labels)[outcomes.case].mean()
+
     def _score(self, f05: float | None, row: Row, best: Candidate, routing: Routing) -> Iterator[Scored]:
         """The scores are the other columns of results.csv."""
         test = self._data.rows("test")
-        labels, answers = self._data.labels[test], self._experts[_label_of(row)].answers[test]
-        routed = route_held_out(
-            best.router, HeldOut(self._test, _of_one_expert(answers == labels, answers >= 0))
-        )
-        deferred = routed.deferred(best.validated.threshold(routing), routing)
+        held_out, classifier_accuracy = self._tested(_label_of(row))
+        routed, threshold = route_held_out(best.router, held_out), best.validated.threshold(routing)
+        deferred = routed.deferred(threshold, routing)
         team_correct, cases = routed.team_correct(deferred), test.start + routed.case
-        alone = self._embedded.to_defer.cases.log_probs[cases].argmax(axis=1)
         scores = {
             "f05": f05,
             "system_accuracy": team_correct.mean(),
-            "classifier_accuracy": (alone == labels[routed.case]).mean(),
+            "classifier_accuracy": classifier_accuracy,
             "expert_accuracy": routed.expert_correct.mean(),
             "coverage": 1 - deferred.mean(),
-            "validation_accuracy": best.validated.net_accuracy(routing),
+            "validation_accuracy": best.validated.net_accuracy(threshold, routing),
             **self._gaps(team_correct, cases),
         }
         if self._data.is_folder:  # elsewhere a budget is always met
