@@ -97,7 +97,7 @@ def plan_embeddings(study: Study) -> Iterator[PlannedEmbedding]:
     for seed in study.seeds:
         row, fine_tuning, classifier = {"seed": seed}, None, None
         if (tuning := study.fine_tuning).enabled:
-            backbone = Backbone(study.encoder.name, study.encoder.size)
+            backbone = Backbone(study.encoder.name, study.encoder.size, tuning.precision)
             cost = costs.of_network(backbone, tuning.optimizer.steps, tuning.batch_size)
             fine_tuning = PlannedTraining("fine_tuning", row, study, cost)
         if (training := study.deferral).backbone.name:
