@@ -53,7 +53,7 @@ class Workdir:
         """Refuses if a user has put a file of their own in the place of one of the report's."""
         folder = ReportFolder(self.path, "study")
         if self._config.exists():  # an earlier release kept no list of what it wrote
-            folder.adopt(REPORT_FILES)
+            folder.adopt([*REPORT_FILES, *migrate.earlier_report_files(self.path)])
         folder.require_replaceable(REPORT_FILES)
         return folder
 
