@@ -75,7 +75,16 @@ def evaluate(
         terms.fees(fee or 0, surcharge)
         further = [name for name in slices if fold(name) != fold(layout.time_column)]
         sources = model.completed(InputSources(probabilities, features, images, text_column, feature_columns))
-        whole = Log.read(cases, reviews, sources, layout, further, model.classes, known=model.experts)
+        whole = Log.read(
+            cases,
+            reviews,
+            sources,
+            layout,
+            further,
+            model.classes,
+            known=model.experts,
+            known_copies=model.copies,
+        )
         is_test = whole.is_test | (not whole.is_test.any())
         log = whole.only(is_test)
         reference = _reference(model, log, against_others)

@@ -1,7 +1,7 @@
 """Supposed reviewers who only copy the label, the classifier or the others' vote."""
 
 import fnmatch
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 import numpy as np
 import pandas as pd
@@ -9,9 +9,9 @@ import pandas as pd
 from l2d_jax.core.reviews import Reviews
 from l2d_jax.errors import require
 from l2d_jax.io.case_table import CaseTable
-from l2d_jax.io.layout import as_names
+from l2d_jax.io.layout import Layout, as_names
 from l2d_jax.io.matrices import Matrix
-from l2d_jax.io.names import class_key, fold, match, words
+from l2d_jax.io.names import Names, class_key, fold, match, words
 from l2d_jax.io.review_table import ReadReviews
 from l2d_jax.notices import some
 
@@ -29,6 +29,8 @@ _NEARLY_ALL = 0.98  # since a few labels may have been corrected after the copy 
 # How seldom an excellent person departs from a source: at most, as a share of how often the others do, and
 # where the source is wrong.
 _SELDOM, _OF_THE_OTHERS, _FROM_AN_ERROR = 0.015, 0.2, 0.3
+# Whoever answers cases without a label is hardly a copy of that column, and needs a longer record.
+_VERY_SELDOM = _SELDOM / 3
 
 
 def without_copies(
@@ -38,14 +40,16 @@ def without_copies(
     probabilities: Matrix | None,
     known: Sequence[str] = (),
     labels: np.ndarray | None = None,
+    known_copies: Sequence[str] = (),
 ) -> ReadReviews:
-    """Whoever is `known` to a model or a rota, or is named by the layout, is a reviewer in any case."""
+    """Whoever is named by the layout is a reviewer in any case.
+
+    Otherwise a model's `known_copies` are left out, and those who are `known` to a model or a rota stay.
+    """
     names, reviews, reading = np.array(read.experts, object), read.reviews, read.reading
-    is_named = match(read.experts, list(known)) >= 0
-    for pattern in as_names(cases.layout.keep_reviewers):
-        is_named |= [
-            fold(pattern) == name or fnmatch.fnmatchcase(name, fold(pattern)) for name in map(fold, names)
-        ]
+    is_known_copy = are_left_out(read.experts, known_copies, cases.layout)
+    is_named = (match(read.experts, list(known)) >= 0) & ~is_known_copy
+    is_named |= np.array([_is_kept(name, cases.layout) for name in names], bool)
     if len(cases.layout.reviewer_columns) or is_named.all():
         return read
     labels = np.full(len(cases), -1) if labels is None else labels
@@ -73,9 +77,10 @@ def without_copies(
         has_three = np.bincount(reviews.case)[reviews.case] > 3
         return by_name if by_name.any() else copies_of(np.where(has_three, vote, -1), set())
 
-    # Whoever answers cases without a label is hardly a copy of that column, and needs a longer record.
-    goes_beyond = _count(reviews, labels[reviews.case] < 0, len(names)) >= _FEWEST
-    while (copies := copies_of(labels[reviews.case], _OF_LABEL, _SELDOM / (1 + 2 * goes_beyond))).any():
+    if is_known_copy.any():
+        reviews = leave_out(is_known_copy, "another column in the model's own log")
+    seldom = np.where(goes_beyond_labels(reviews, labels, len(names), 0), _VERY_SELDOM, _SELDOM)
+    while (copies := copies_of(labels[reviews.case], _OF_LABEL, seldom)).any():
         reviews = leave_out(copies, "the label", " To judge it by the labels would be circular.")
     is_unchecked = _count(reviews, labels[reviews.case] >= 0, len(names)) == 0
     if (copies := is_unchecked & ~is_left_out & ~is_named & _is_called(read.experts, _OF_TRUTH)).any():
@@ -101,13 +106,28 @@ def without_copies(
     return ReadReviews(tuple(names[~is_left_out]), real, reading, artificial)
 
 
-def copy_the_label(reviews: Reviews, labels: np.ndarray, names: Sequence[str]) -> np.ndarray:
+def are_left_out(names: Iterable[str], known_copies: Sequence[str], layout: Layout) -> np.ndarray:
+    """[name]: who is among a model's `known_copies`, and is not named by the layout."""
+    copies = Names(known_copies)
+    return np.array([copies.find(name) >= 0 and not _is_kept(name, layout) for name in names], bool)
+
+
+def goes_beyond_labels(reviews: Reviews, labels: np.ndarray, experts: int, share: float = 0.1) -> np.ndarray:
+    """[expert]: who gives this `share` of their answers to unlabelled cases. Fewer may be a backlog."""
+    unlabelled = _count(reviews, labels[reviews.case] < 0, experts)
+    return (unlabelled >= _FEWEST) & (unlabelled >= share * np.bincount(reviews.expert, minlength=experts))
+
+
+def copy_the_label(
+    reviews: Reviews, labels: np.ndarray, names: Sequence[str], beyond_labels: Collection[str]
+) -> np.ndarray:
     """[expert]: who may well have given the labels. That takes less evidence than to leave them out."""
     source = labels[reviews.case]
     seen, wrong = (_count(reviews, mask, len(names)) for mask in (source >= 0, _departs(reviews, source)))
     # With nobody to compare with, a long record without an error is enough.
     usual = wrong.sum() / seen[wrong > 0].sum() if wrong.any() else 1.0
-    is_unlikely = _is_unlikely(seen * np.log1p(-usual / 3), reviews, source, seen)
+    seldom = np.minimum(usual / 3, [_VERY_SELDOM if name in beyond_labels else 1 for name in names])
+    is_unlikely = _is_unlikely(seen * np.log1p(-seldom), reviews, source, seen)
     by_name = _by_name(reviews, source, names, _OF_LABEL)
     return (by_name & (seen >= _FEWEST)) | ((wrong == 0) & (seen >= 5 * _FEWEST) & is_unlikely)
 
@@ -178,6 +198,11 @@ def _top_classes(probabilities: Matrix | None, cases: CaseTable, classes: Sequen
     top = match(probabilities.columns, classes, class_key)[values.argmax(axis=1)]
     is_tied = (values == values.max(axis=1, keepdims=True)).sum(axis=1) > 1
     return np.append(np.where(is_tied, -1, top), -1)[match(cases.table.ids, probabilities.ids)]
+
+
+def _is_kept(name: str, layout: Layout) -> bool:
+    patterns = map(fold, (*as_names(layout.keep_reviewers), *as_names(layout.reviewer_columns)))
+    return any(pattern == fold(name) or fnmatch.fnmatchcase(fold(name), pattern) for pattern in patterns)
 
 
 def _is_called(names: Sequence[str], telling: set[str]) -> np.ndarray:

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Sequence
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from l2d_jax.core.reviews import Reviews
 from l2d_jax.errors import require
 from l2d_jax.io.arrays import row_keys
 from l2d_jax.io.case_table import TEST, TRAIN, CaseTable, read_cases
-from l2d_jax.io.copies import without_copies
+from l2d_jax.io.copies import goes_beyond_labels, without_copies
 from l2d_jax.io.inputs import Inputs, InputSources
 from l2d_jax.io.layout import Layout
 from l2d_jax.io.matrices import Matrix
@@ -32,6 +33,8 @@ class Log:
     reading: of the reviews.
     splits: [case], from the split column or `layout.split_time`, if there is either.
     artificial: the answers that `impute` made up, if they were asked for. They are not among the `reviews`.
+    copies: the supposed reviewers who were left out as copies.
+    beyond_labels: the reviewers who also answer cases without a label, in the whole log as it was read.
     """
 
     cases: CaseTable
@@ -44,6 +47,8 @@ class Log:
     reading: Reading | None = None
     splits: np.ndarray | None = None
     artificial: Reviews = dataclasses.field(default_factory=Reviews.empty)
+    copies: tuple[str, ...] = ()
+    beyond_labels: frozenset[str] = frozenset()
 
     @classmethod
     def read(
@@ -56,11 +61,12 @@ class Log:
         classes: tuple[str, ...] = (),
         with_artificial: bool = False,
         known: Sequence[str] = (),
+        known_copies: Sequence[str] = (),
     ) -> "Log":
         """In the order of the ids. The classes are those given, or the probabilities', or the labels'.
 
         Where there are none of these, they are those that the reviewers answer. The reviewers who
-        are `known` to a model are never taken for copies.
+        are `known` to a model are never taken for copies, and its `known_copies` always are.
         """
         table = read_cases(cases, layout, [*further, *sources.columns], sources.images is not None)
         inputs = sources.read(layout, classes or table.named_classes(), table.table)
@@ -71,12 +77,15 @@ class Log:
         table.require_no_overlooked_labels(classes)
         labels, order = table.labels(classes), table.by_id()
         experts: tuple[str, ...] = ()
+        copies: tuple[str, ...] = ()
         answers, reading, artificial = Reviews.empty(), None, Reviews.empty()
         if reviews is not None:
             read = read_reviews(reviews, table, classes, False, with_artificial)
             experts, answers, reading, artificial = without_copies(
-                read, table, classes, inputs.probabilities, known, labels
+                read, table, classes, inputs.probabilities, known, labels, known_copies
             )
+            copies = tuple(sorted(set(read.experts) - set(experts)))
+        beyond_labels = frozenset(compress(experts, goes_beyond_labels(answers, labels, len(experts))))
         new_case = np.argsort(order).astype(np.int32)
         answers, artificial = (part.replace(case=new_case[part.case]) for part in (answers, artificial))
         by_position = is_positional(cases, layout.case_names)
@@ -84,6 +93,8 @@ class Log:
         return dataclasses.replace(
             log,
             artificial=artificial,
+            copies=copies,
+            beyond_labels=beyond_labels,
             splits=log.cases.splits() if layout.split_time == "" else log._split_by_time(),
         )
 

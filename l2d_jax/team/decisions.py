@@ -67,13 +67,15 @@ def decide(
     on_duty, answers = terms.on_duty, Reviews.empty()
     if reviews is not None and not (isinstance(reviews, list | pd.DataFrame) and len(reviews) == 0):
         read = read_reviews(reviews, given, model.classes, may_be_empty=True)
-        known = terms.directory.names
-        experts, answers, *_ = without_copies(read, given, model.classes, inputs.probabilities, known)
+        experts, answers, *_ = without_copies(
+            read, given, model.classes, inputs.probabilities, terms.directory.names, known_copies=model.copies
+        )
         expert = terms.directory.number(experts)[answers.expert]
         answers = Reviews(np.argsort(order)[answers.case], expert, answers.answer)
     policy = terms.policy(table.table.ids, fee, surcharge)
     on_duty = np.pad(on_duty, (0, len(policy.names) - len(on_duty)))  # to have answered is not to be on duty
     policy = policy._replace(on_duty=on_duty, available=allowed, budget=budget, audit=audit)
+    policy = model.without_copies(policy, layout)
     predicted = model.predict(table, inputs)
     decisions, choice = decide_cases(model, policy, predicted.cases, answers, terms.cost_matrix)
     warn_of_newcomers(model, terms, np.append(answers.expert, choice.expert[choice.expert != NOBODY]))

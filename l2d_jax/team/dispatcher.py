@@ -3,6 +3,7 @@
 import collections
 import dataclasses
 import functools
+import itertools
 import os
 import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -12,6 +13,7 @@ import numpy as np
 
 from l2d_jax.core.reviews import Reviews
 from l2d_jax.errors import L2DError, require
+from l2d_jax.io.copies import are_left_out
 from l2d_jax.io.layout import Layout
 from l2d_jax.io.names import Names, fold
 from l2d_jax.io.sheets import Source
@@ -86,13 +88,17 @@ class Dispatcher:
           features: by name, or a list.
           columns: the case's cells that the model reads: covariates, its text, or its image's name.
           case: its id, by which a repeated call is known, and from which the audit and any tie are drawn.
-          answers: the class that each reviewer has given so far. `{}` asks whom to ask first.
+          answers: the class that each reviewer has given so far. `{}` asks whom to ask first. A copy that the
+            fit left out is left out here too.
           available: the only reviewers who may get it.
         """
         inputs = self._reader(probabilities, features, columns, case)
         predicted = self._model.predict_arrays(inputs, self._terms.costs)
         case = None if case is None else str(case)
         require(answers is None or isinstance(answers, Mapping), "Give answers as {reviewer: class}.")
+        if answers and self._model.copies:
+            is_copy = are_left_out(map(str, answers), self._model.copies, self._layout)
+            answers = dict(itertools.compress(answers.items(), ~is_copy))
         with self._lock:  # so that no other thread takes the room that this call counts on
             policy, reviews = self._policy(case, available, answers)
             asked_with = None if answers is None else self._as_answers(policy, reviews)
@@ -229,7 +235,7 @@ class Dispatcher:
             room = None if room is None else np.pad(room, (0, len(strangers)))
         ids = np.array([str(self._budget.cases if case is None else case)], object)
         policy = policy._replace(ids=ids, capacity=room, available=pairs, audit=self._audit)
-        return policy, Reviews(np.zeros_like(expert), expert, given)
+        return self._model.without_copies(policy, self._layout), Reviews(np.zeros_like(expert), expert, given)
 
     def _booking(self, row: dict[str, Any], answers: Answers, earlier: tuple[Booking, ...]) -> Booking | None:
         """Books the row's reviewer, unless they have this case already."""

@@ -120,7 +120,9 @@ def fit(
     tuned = {"deferral.optimizer.learning_rate": LEARNING_RATES}
     router = best_candidate(settings, tuned, known, experts, seed, learns_answers=True).router
     cuts = confidence_cuts(classified, history, is_trusted)
-    model = Model(method, tuple(directory.names), preprocessor, classifier, router, history, *cuts)
+    model = Model(
+        method, tuple(directory.names), preprocessor, classifier, router, history, *cuts, copies=log.copies
+    )
     model = model.replace(input_sample=InputSample.of(whole_log, log.classes), classifier_record=record)
     if model.weighs_answers:
         return model.replace(teaching=teaching_share(history))

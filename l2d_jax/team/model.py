@@ -16,9 +16,10 @@ from l2d_jax.deferral.router import Router, WeighsAnswers
 from l2d_jax.embedding.classifier import Classifier, InputArrays
 from l2d_jax.errors import L2DError
 from l2d_jax.io.case_table import CaseTable
+from l2d_jax.io.copies import are_left_out
 from l2d_jax.io.inputs import Inputs, InputSources
-from l2d_jax.io.layout import as_names
-from l2d_jax.routing.policy import Handover, least_risk
+from l2d_jax.io.layout import Layout, as_names
+from l2d_jax.routing.policy import Handover, Policy, least_risk
 from l2d_jax.team.classifier_record import ClassifierRecord
 from l2d_jax.team.input_sample import InputSample, warn_if_features_unlike
 from l2d_jax.team.preprocessor import Preprocessor
@@ -71,6 +72,7 @@ class Model(Replaceable):
       input_sample, classifier_record: if it was fitted on probabilities.
       skill_bound: unless the method weighs answers, and so models each reviewer's level itself.
       teaching: what an answer teaches the next fit, as a share of its case's risk.
+      copies: the supposed reviewers who were left out as copies. A later batch may be too short to tell.
     """
 
     method: str
@@ -85,6 +87,7 @@ class Model(Replaceable):
     classifier_record: ClassifierRecord | None = None
     skill_bound: SkillBound | None = None
     teaching: float = 0.0
+    copies: tuple[str, ...] = ()
 
     def __repr__(self) -> str:
         return f"Model(method={self.method!r}, {len(self.classes)} classes, {len(self.experts)} reviewers)"
@@ -122,6 +125,15 @@ class Model(Replaceable):
                 cause = "this model is from an earlier release, which did not learn that. Run l2d fit again."
             raise L2DError(f"{purpose} needs to know which wrong answers reviewers give, and {cause}")
         return cast(WeighsAnswers, self.router)
+
+    def without_copies(self, policy: Policy, layout: Layout) -> Policy:
+        """No case goes to a copy or waits for one, though a rota or `available` names it."""
+        if not self.copies:
+            return policy
+        is_real, pairs = ~are_left_out(policy.names, self.copies, layout), policy.available
+        if pairs is not None:
+            pairs = pairs[0][is_real[pairs[1]]], pairs[1][is_real[pairs[1]]]
+        return policy._replace(on_duty=policy.on_duty & is_real, available=pairs)
 
     def completed(self, sources: InputSources) -> InputSources:
         """With what the model remembers of its input."""

@@ -21,6 +21,7 @@ from l2d_jax.errors import require
 from l2d_jax.io.inputs import InputSources
 from l2d_jax.io.layout import Layout
 from l2d_jax.io.log import Log
+from l2d_jax.io.names import Names, distinct
 from l2d_jax.io.sheets import Source
 from l2d_jax.io.staffing import Directory
 from l2d_jax.notices import counted, some, warn
@@ -61,7 +62,9 @@ def onboard(
         "An array's reviewers are its columns' numbers. Give one for each known one too, or a DataFrame.",
     )
     sources = model.completed(InputSources(probabilities, features, images, text_column, feature_columns))
-    log = Log.read(cases, reviews, sources, layout, classes=model.classes, known=model.experts)
+    log = Log.read(
+        cases, reviews, sources, layout, classes=model.classes, known=model.experts, known_copies=model.copies
+    )
     model.require_same_classifier(log.inputs)
     log = apart_from_reused_ids(model.history, log)
     if in_test := int(log.is_test[log.reviews.case].sum()):
@@ -104,6 +107,8 @@ def onboard(
         router = model.weighing("onboard").updated_by_chances(classified, added, chances)
     updated = model.replace(experts=tuple(directory.names), router=router, history=history)
     updated = updated.replace(teaching=min(model.teaching, teaching_share(history)))
+    copies = [*(name for name in model.copies if Names(log.experts).find(name) < 0), *log.copies]
+    updated = updated.replace(copies=tuple(distinct(copies)))
     if model.skill_bound:
         bound = model.skill_bound.after(model.history.reviews, history.reviews, experts)
         updated = updated.with_skill_bound(bound, classified, added.reviews)

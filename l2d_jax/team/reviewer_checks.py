@@ -52,7 +52,7 @@ class Circularity(NamedTuple):
 
 def warn_if_circular(log: Log) -> Circularity:
     """On labelled cases."""
-    copies = copy_the_label(log.reviews, log.labels, log.experts)
+    copies = copy_the_label(log.reviews, log.labels, log.experts, log.beyond_labels)
     if copies.any():
         warn(
             f"Never wrong: {some(np.array(log.experts)[copies])}. If the labels are these answers, the "

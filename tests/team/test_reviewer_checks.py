@@ -1,6 +1,7 @@
 """Circular labels and answers at chance, on simulated reviewers."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import l2d_jax
@@ -31,6 +32,23 @@ def test_complementary_specialists_are_not_circular_unless_the_labels_are_their_
 def test_a_short_record_without_an_error_is_not_circular():
     world = make_world(0, 25, {"star": (1, 1, 1), "b": (0.7,) * 3, "c": (0.7,) * 3}, answered=1)
     assert not warn_if_circular(read(world.cases, world.reviews))
+
+
+@pytest.mark.parametrize("kept", [(), "senior"])
+def test_a_record_that_chance_explains_is_not_circular_unless_the_labels_end_where_it_does(kept):
+    world = make_world(3, skill=MILD, answered=1)
+    senior = world.cases.rename(columns={"label": "answer"}).assign(expert="senior")
+
+    def is_circular(labelled, answered):
+        cases = world.cases.assign(label=world.cases["label"][:labelled])
+        reviews = pd.concat([world.reviews, senior[:answered]], ignore_index=True)
+        log = Log.read(cases, reviews, InputSources(), l2d_jax.Layout(keep_reviewers=kept))
+        assert "senior" in log.experts
+        return bool(warn_of_reviewers(log.with_labels))
+
+    assert not is_circular(60, 600)  # somebody who is right on 99% does that with a chance of 55%
+    assert is_circular(60, 60) and is_circular(150, 162)
+    assert not kept or is_circular(600, 600)
 
 
 @pytest.mark.parametrize(("count", "people"), [(40, 3), (600, 3), (300, 100)])

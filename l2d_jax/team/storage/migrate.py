@@ -35,3 +35,4 @@ def _to_format_3(model: Fields) -> None:
         answers["temperature"] = 1.0
     model["history"] |= {"groups": None, "is_circular": False}
     model |= {"input_sample": None, "classifier_record": None, "skill_bound": None, "teaching": 0.0}
+    model["copies"] = []

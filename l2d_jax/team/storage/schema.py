@@ -377,6 +377,7 @@ class StoredModel(Record):
     classifier_record: StoredClassifierRecord | None
     skill_bound: StoredSkillBound | None
     teaching: float
+    copies: tuple[str, ...]
 
     @classmethod
     def of(cls, value: Model) -> dict[str, Any]:
