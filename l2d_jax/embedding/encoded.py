@@ -45,11 +45,6 @@ class Encoded(Replaceable):
             ]
         return self._views[key]
 
-    def fresh_view(self, rows: np.ndarray, view: str, step: int) -> np.ndarray:
-        assert self.encoder is not None
-        distinct, places = np.unique(rows, return_inverse=True)  # the runs of a seed share many
-        return self.encoder.encode(self.inputs[distinct], view, step, distinct)[places]
-
     def _encode(self, images: np.ndarray, view: str = "plain", draw: int = 0) -> np.ndarray:
         assert self.encoder is not None
         return cached_features(self.cache / "features", self.encoder, images, view, draw)
