@@ -51,7 +51,7 @@ def route(
     table = table.at(order)
     allowed = None if available is None else read_available(available, table.table, terms.directory, layout)
     policy = terms.policy(table.table.ids, fee, surcharge)
-    policy = policy._replace(available=allowed, budget=budget, audit=audit)
+    policy = model.without_copies(policy._replace(available=allowed, budget=budget, audit=audit), layout)
     predicted = model.predict(table, inputs, terms.costs)
     choice = policy.hand_over(functools.partial(model.handover, predicted, costs=terms.costs))
 

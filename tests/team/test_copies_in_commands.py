@@ -87,6 +87,14 @@ def test_the_dispatcher_neither_hears_nor_asks_a_copy_that_the_fit_left_out(reme
     assert row(KEPT, available=["triage_bot"])["expert"] == "triage_bot"
 
 
+def test_route_sends_no_case_to_a_copy_that_the_fit_left_out(remembering):
+    left_out, kept = (
+        l2d_jax.route(remembering, probabilities=TODAY.probabilities, rota=ROTA, layout=layout)["expert"]
+        for layout in (l2d_jax.Layout(), KEPT)
+    )
+    assert "Triage_Bot" in set(kept) - set(left_out)
+
+
 def test_a_study_on_own_data(tmp_path):
     World(PAST.cases, with_copies(PAST), PAST.probabilities, PAST.features).write(tmp_path)
     assert read_folder(tmp_path, FolderSettings(), 32).reviewers == ("007", "a", "b")

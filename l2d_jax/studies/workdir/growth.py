@@ -25,12 +25,16 @@ def newly_swept(before: Config, study: Study) -> dict[str, Any]:
     }
 
 
+def comparable(config: Config) -> Config:
+    """The precisions `auto` and `float32` share the data's digest."""
+    return config | {"encoder.precision": "float32"} if config.get("encoder.precision") == "auto" else config
+
+
 def refused_changes(before: Config, now: Config) -> Iterator[str]:
-    for path, value in now.items():
+    before = comparable(before)
+    for path, value in comparable(now).items():
         old: Any = before.get(path, value)
         if old == value or path.startswith(FREE):
-            continue
-        if path == "encoder.precision" and {old, value} == {"auto", "float32"}:  # they share a fingerprint
             continue
         if path == "tune":  # which decides whether a swept value has rows of its own
             if any(isinstance(before.get(tuned), list) for tuned in {*old} ^ {*value}):

@@ -57,7 +57,7 @@ def merge_reports(workdirs: Folder | Sequence[Folder], out: Folder) -> Results:
 
 
 def _difference_in_subject(first: Finished, second: Finished) -> str:
-    configs = [part.about["config"] for part in (first, second)]
+    configs = [growth.comparable(part.about["config"]) for part in (first, second)]
     if configs[0]["study"] != configs[1]["study"]:
         return "they are of different studies"
     if first.subject.split != second.subject.split:
@@ -89,7 +89,7 @@ def _shapes_digest(path: str, config: growth.Config) -> bool:
 
 
 def _merged(parts: Sequence[Finished]) -> Finished:
-    configs = [part.about["config"] for part in parts]
+    configs = [growth.comparable(part.about["config"]) for part in parts]
     differing = _differing(configs)
     swept = list(dict.fromkeys([*(path for part in parts for path in part.subject.swept), *differing]))
 
