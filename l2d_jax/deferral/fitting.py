@@ -5,18 +5,18 @@ from collections.abc import Sequence
 from typing import cast
 
 import jax
-from flax import struct
 
 from l2d_jax.core.arrays import Tree, in_groups
 from l2d_jax.core.cases import Cases
 from l2d_jax.deferral.method import Batch, Method, Panel, Trainable, Training
 from l2d_jax.deferral.trained import TrainedRouter, with_peers
 from l2d_jax.training.optimizer import Optimizer
+from l2d_jax.training.pytree import pytree_dataclass
 from l2d_jax.training.task import Minibatches, Outcome, Run, Step
 from l2d_jax.training.trainer import Trainer
 
 
-@struct.dataclass
+@pytree_dataclass
 class DeferralTask:
     method: Trainable
     training: Training

@@ -4,7 +4,6 @@ from typing import ClassVar, NamedTuple, Protocol, runtime_checkable
 
 import jax
 import jax.numpy as jnp
-from flax import struct
 
 from l2d_jax.core.arrays import Array, Tree
 from l2d_jax.core.cases import Cases
@@ -15,10 +14,11 @@ from l2d_jax.embedding.backbone import Backbone
 from l2d_jax.networks.heads import Head
 from l2d_jax.settings import static
 from l2d_jax.training.optimizer import Optimizer
+from l2d_jax.training.pytree import pytree_dataclass
 from l2d_jax.training.task import Outcome
 
 
-@struct.dataclass
+@pytree_dataclass
 class Training:
     """The settings that every method shares, so that none has an advantage.
 
@@ -38,7 +38,7 @@ class Training:
     error_backbone: str = static("")
 
 
-@struct.dataclass
+@pytree_dataclass
 class Panel:
     """What is known of the experts that a method trains with.
 

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple, cast
 
 import jax
 import numpy as np
-from flax import struct
 from jax.tree_util import Partial
 
 from l2d_jax.core.arrays import Array, Tree, take
@@ -19,6 +18,7 @@ from l2d_jax.deferral.trained import TrainedRouter
 from l2d_jax.embedding.backbone import Backbone
 from l2d_jax.embedding.backbone_training import train_end_to_end
 from l2d_jax.embedding.encoder import Encoder
+from l2d_jax.training.pytree import pytree_dataclass
 from l2d_jax.training.task import Outcome, Run, Step
 from l2d_jax.training.trainer import Trainer
 
@@ -28,7 +28,7 @@ class _Images(NamedTuple):
     batch: Batch  # without features or a key
 
 
-@struct.dataclass
+@pytree_dataclass
 class _Head(DeferralTask):
     def init(self, step: Step) -> tuple[Tree, Tree]:
         return self.method.init(self.training, step.key, *self._batch(step)[:2])

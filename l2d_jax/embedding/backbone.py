@@ -2,22 +2,21 @@
 
 from typing import Literal
 
-from flax import struct
-
 from l2d_jax.settings import static
 from l2d_jax.training.optimizer import Optimizer
+from l2d_jax.training.pytree import pytree_dataclass
 
 Precision = Literal["auto", "float32", "bfloat16"]  # "auto" is bfloat16 on an accelerator
 
 
-@struct.dataclass
+@pytree_dataclass
 class Backbone:
     name: str = static("")  # wrn-DEPTH-WIDENING to start from scratch, or any pretrained encoder
     size: int = static(32, 14, 1024)  # images are resized to this side first
     precision: Precision = static("auto")
 
 
-@struct.dataclass
+@pytree_dataclass
 class FineTuning:
     """Of the whole encoder on the labels, before the embedding model."""
 

@@ -9,7 +9,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
-from flax import struct
 
 from l2d_jax.core.arrays import Array, Tree
 from l2d_jax.embedding.backbone import Backbone
@@ -21,11 +20,12 @@ from l2d_jax.networks.pretrained import load_network
 from l2d_jax.settings import static
 from l2d_jax.training import parallel
 from l2d_jax.training.optimizer import Optimizer
+from l2d_jax.training.pytree import pytree_dataclass
 from l2d_jax.training.task import ImageBatches, Outcome, Run, Step, Task
 from l2d_jax.training.trainer import Trainer
 
 
-@struct.dataclass
+@pytree_dataclass
 class EndToEnd:
     """A batch is a named tuple whose `views` hold uint8 images. The head gets features in their place.
 
@@ -71,7 +71,7 @@ class EndToEnd:
 Picker = Callable[[jax.Array, Any, Step], Tree]
 
 
-@struct.dataclass
+@pytree_dataclass
 class _OwnImages:
     picker: Picker
     is_shared: ClassVar[bool] = False
@@ -122,7 +122,7 @@ class Labelled(NamedTuple):
     labels: Any
 
 
-@struct.dataclass
+@pytree_dataclass
 class Classification:
     optimizer: Optimizer
     classes: int = static(2)
@@ -137,7 +137,7 @@ class Classification:
         return Outcome(optax.softmax_cross_entropy_with_integer_labels(logits, step.batch.labels).mean())
 
 
-@struct.dataclass
+@pytree_dataclass
 class _LabelledImages:
     labels: Array
     size: int = static(1)

@@ -20,6 +20,7 @@ from l2d_jax.networks.convolution import ARRANGED
 from l2d_jax.networks.dinov2 import PATCH, DINOv2
 from l2d_jax.networks.pretrained import load_network
 from l2d_jax.settings import static
+from l2d_jax.training.pytree import pytree_dataclass
 
 PIXELS = "pixels"
 
@@ -32,7 +33,7 @@ class EncoderSettings:
     precision: Precision = static("auto")
 
 
-@struct.dataclass
+@pytree_dataclass
 class Frozen:
     """An encoder as a pytree, which a compiled program can take as an argument."""
 

@@ -14,9 +14,10 @@ from l2d_jax.embedding.encoder import Encoder, Frozen, numbered_view
 from l2d_jax.embedding.model import EmbeddingModel, Standardiser
 from l2d_jax.networks.heads import EmbeddingNetwork
 from l2d_jax.training.parallel import in_blocks
+from l2d_jax.training.pytree import pytree_dataclass
 
 
-@struct.dataclass
+@pytree_dataclass
 class ViewEmbedder:
     """A frozen encoder, and the embedding model over it if there is one.
 

@@ -12,13 +12,14 @@ from l2d_jax.core.arrays import Tree
 from l2d_jax.networks.heads import EmbeddingNetwork
 from l2d_jax.settings import static
 from l2d_jax.training.optimizer import Optimizer
+from l2d_jax.training.pytree import pytree_dataclass
 from l2d_jax.training.task import Minibatches, Outcome, Run, Step
 from l2d_jax.training.trainer import Trainer
 
 _apply = jax.jit(EmbeddingNetwork.apply, static_argnums=0)
 
 
-@struct.dataclass
+@pytree_dataclass
 class EmbeddingSettings:
     width: int = static(512, 0)
     dropout: float = static(0.3, 0.0, 0.9)
@@ -26,7 +27,7 @@ class EmbeddingSettings:
     optimizer: Optimizer = Optimizer(steps=2000, learning_rate=3e-3, weight_decay=0.3)
 
 
-@struct.dataclass
+@pytree_dataclass
 class _Classify:
     optimizer: Optimizer
     network: EmbeddingNetwork = struct.field(pytree_node=False)

@@ -5,12 +5,12 @@ from typing import Literal
 import jax
 import jax.numpy as jnp
 import optax
-from flax import struct
 
 from l2d_jax.settings import static, traced
+from l2d_jax.training.pytree import pytree_dataclass
 
 
-@struct.dataclass
+@pytree_dataclass
 class Optimizer:
     """Attributes:
     kind: AdamW, or SGD with Nesterov momentum and its weight decay added to the gradient.

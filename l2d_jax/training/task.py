@@ -8,6 +8,7 @@ from flax import struct
 
 from l2d_jax.core.arrays import Array, Tree, take
 from l2d_jax.training.optimizer import Optimizer
+from l2d_jax.training.pytree import pytree_dataclass
 
 
 class Step(NamedTuple):
@@ -71,7 +72,7 @@ class Sampler(Protocol):
         """From the images at each of those views' rows."""
 
 
-@struct.dataclass
+@pytree_dataclass
 class ImageBatches:
     """A source whose images stay on the device if they fit there. If not, the host sends each step's."""
 
@@ -98,7 +99,7 @@ class Minibatch(NamedTuple):
     arrays: Tree  # at `rows`
 
 
-@struct.dataclass
+@pytree_dataclass
 class Minibatches:
     """Rows of `arrays`, drawn uniformly with replacement."""
 

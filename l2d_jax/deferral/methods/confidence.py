@@ -1,7 +1,6 @@
 """The baseline that defers where the classifier is unsure, whoever the expert is."""
 
 import jax.numpy as jnp
-from flax import struct
 from jax import Array
 
 from l2d_jax.core.arrays import Tree
@@ -9,9 +8,10 @@ from l2d_jax.core.cases import Cases
 from l2d_jax.core.reviews import Context
 from l2d_jax.core.surrogates import confidence_score
 from l2d_jax.deferral.method import Decision, Panel, Training, Traits
+from l2d_jax.training.pytree import pytree_dataclass
 
 
-@struct.dataclass
+@pytree_dataclass
 class Confidence(Traits):
     """Scores a case by the panel's overall accuracy less the classifier's confidence. Nothing is trained."""
 

@@ -5,7 +5,6 @@ from typing import ClassVar
 import jax
 import jax.numpy as jnp
 import numpy as np
-from flax import struct
 from jax import Array
 
 from l2d_jax.core.arrays import Tree, take
@@ -17,6 +16,7 @@ from l2d_jax.deferral.method import Batch, Decision, Panel, Training, Traits, cl
 from l2d_jax.deferral.methods.adapting import profile, sample_experts
 from l2d_jax.networks.heads import MLP
 from l2d_jax.settings import static, traced
+from l2d_jax.training.pytree import pytree_dataclass
 from l2d_jax.training.task import Outcome
 
 # Brings the six numbers of the role state to about unit range. A variance is at most the flat prior's, 1/12.
@@ -24,7 +24,7 @@ CENTRE = np.array([0.5, 0.5, 0.5, 0.0, 0.5, 0.0], np.float32)
 SCALE = np.array([4.0, 4.0, 4.0, 24.0, 4.0, 24.0], np.float32)
 
 
-@struct.dataclass
+@pytree_dataclass
 class IFD(Traits):
     alpha: float = traced(1.0)  # standard deviations off the mean in the lower confidence bound
     width: int = static(32, 1)  # of the rejector's two hidden layers

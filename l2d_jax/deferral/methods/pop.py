@@ -5,7 +5,6 @@ from typing import ClassVar, Literal
 import jax
 import jax.numpy as jnp
 import numpy as np
-from flax import struct
 from jax import Array
 
 from l2d_jax.core.arrays import Tree, take
@@ -17,10 +16,11 @@ from l2d_jax.deferral.methods.surrogates import OneVsAll, Softmax, Surrogate
 from l2d_jax.networks.context import ContextRejector
 from l2d_jax.settings import static, traced
 from l2d_jax.training.health import MOST_GROWTH, size_of
+from l2d_jax.training.pytree import pytree_dataclass
 from l2d_jax.training.task import Outcome
 
 
-@struct.dataclass
+@pytree_dataclass
 class PopQI(Traits):
     """Query-independent: an expert is one vector, the mean over their context."""
 
@@ -76,14 +76,14 @@ class PopQI(Traits):
         return jnp.asarray(rejector.apply(params["rejector"], cases.features, context))
 
 
-@struct.dataclass
+@pytree_dataclass
 class PopQC(PopQI):
     """Query-conditioned: each query attends to the context's items that resemble it."""
 
     summary = "attention"
 
 
-@struct.dataclass
+@pytree_dataclass
 class PopFinetune(PopQI):
     """Trains for the average expert. Each new expert's rejector takes gradient steps from there."""
 

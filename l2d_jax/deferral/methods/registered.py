@@ -10,7 +10,6 @@ from typing import Any, ClassVar, NamedTuple
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
-from flax import struct
 from jax import Array
 
 from l2d_jax.core.arrays import Tree, take
@@ -24,6 +23,7 @@ from l2d_jax.deferral.methods.surrogates import Loss, Score, Surrogate
 from l2d_jax.errors import L2DError, require
 from l2d_jax.registration import Setting, UserFunction, as_setting, with_settings
 from l2d_jax.settings import static
+from l2d_jax.training.pytree import pytree_dataclass
 from l2d_jax.training.task import Outcome
 
 # Of one expert. A method that takes any of these adapts.
@@ -50,7 +50,7 @@ class _Parts(NamedTuple):
     score: UserFunction
 
 
-@struct.dataclass
+@pytree_dataclass
 class _FixedPanel(Traits):
     """One pass of the network gives the whole panel's deferral logits. The user's code has cases first."""
 
@@ -131,7 +131,7 @@ class _FixedPanel(Traits):
         return scores
 
 
-@struct.dataclass
+@pytree_dataclass
 class _Adaptive(_FixedPanel):
     """The user's functions see one expert at a time, so that nobody's score can depend on the others."""
 
@@ -216,7 +216,7 @@ def register_loss(name: str, loss: Loss, *, score: Score | None = None) -> None:
             )
             settings[setting] = Setting(float, float(parameter.default), is_traced=True)
     functions = {"per_case": staticmethod(loss), "score": staticmethod(score or Surrogate.score)}
-    METHODS.add(name, struct.dataclass(with_settings(Surrogate, f"the loss {name}", settings, **functions))())
+    METHODS.add(name, pytree_dataclass(with_settings(Surrogate, f"the loss {name}", settings, **functions))())
 
 
 def register_method(
@@ -273,7 +273,7 @@ def register_method(
         reads_context_features=reads_answers or "context_features" in wanted,
         reads_priors="profile" in wanted,
     )
-    METHODS.add(name, struct.dataclass(method)())
+    METHODS.add(name, pytree_dataclass(method)())
 
 
 def _as_instance(network: nn.Module | type[nn.Module], who: str) -> nn.Module:

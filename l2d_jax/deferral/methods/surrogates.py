@@ -7,7 +7,6 @@ from typing import ClassVar
 import chex
 import jax
 import jax.numpy as jnp
-from flax import struct
 from jax import Array
 
 from l2d_jax.core import surrogates
@@ -17,6 +16,7 @@ from l2d_jax.core.reviews import Context
 from l2d_jax.deferral.method import Batch, Decision, Panel, Training, Traits, classify, init_classifier
 from l2d_jax.networks.heads import Head
 from l2d_jax.settings import traced
+from l2d_jax.training.pytree import pytree_dataclass
 from l2d_jax.training.task import Outcome
 
 Loss = Callable[..., Array]  # with the arguments of those in `l2d_jax.losses`, and its settings as keywords
@@ -28,7 +28,7 @@ def _apply_head(params: Tree, hidden: int, cases: Cases) -> Array:
     return jnp.asarray(Head(outputs, hidden).apply(params, cases.features))
 
 
-@struct.dataclass
+@pytree_dataclass
 class Surrogate(Traits):
     """A subclass names a loss, and its fields are that loss's keyword arguments.
 
@@ -85,14 +85,14 @@ class Surrogate(Traits):
         return Decision(class_logits.argmax(axis=0), self.score(class_logits, defer_logits))
 
 
-@struct.dataclass
+@pytree_dataclass
 class Softmax(Surrogate):
     alpha: float = traced(1.0)  # the weight of the class term where an expert is right
     per_case = staticmethod(surrogates.softmax_loss.cases_last)
     score = staticmethod(surrogates.softmax_score.cases_last)
 
 
-@struct.dataclass
+@pytree_dataclass
 class OneVsAll(Surrogate):
     per_case = staticmethod(surrogates.one_vs_all_loss.cases_last)
     score = staticmethod(surrogates.one_vs_all_score.cases_last)
@@ -103,7 +103,7 @@ class OneVsAll(Surrogate):
         return log_probs - log_complement, 0.0
 
 
-@struct.dataclass
+@pytree_dataclass
 class AsymmetricSoftmax(Surrogate):
     per_case = staticmethod(surrogates.asymmetric_softmax_loss.cases_last)
     score = staticmethod(surrogates.asymmetric_softmax_score.cases_last)
@@ -113,13 +113,13 @@ class AsymmetricSoftmax(Surrogate):
         return log_probs, surrogates.log_rest(log_probs)
 
 
-@struct.dataclass
+@pytree_dataclass
 class Realizable(Surrogate):
     alpha: float = traced(0.5, 0.0, 1.0)  # the weight of the team's term against the classifier's
     per_case = staticmethod(surrogates.realizable_loss.cases_last)
 
 
-@struct.dataclass
+@pytree_dataclass
 class MixtureOfExperts(Surrogate):
     per_case = staticmethod(surrogates.mixture_of_experts_loss.cases_last)
     score = staticmethod(surrogates.mixture_of_experts_score.cases_last)
@@ -130,13 +130,13 @@ class MixtureOfExperts(Surrogate):
         return log_probs, jnp.maximum(surrogates.log_rest(log_probs), -5)
 
 
-@struct.dataclass
+@pytree_dataclass
 class TwoStage(Surrogate):
     per_case = staticmethod(surrogates.two_stage_loss.cases_last)
     trains_classifier = False
 
 
-@struct.dataclass
+@pytree_dataclass
 class CompareConfidence(Surrogate):
     per_case = staticmethod(surrogates.compare_confidence_loss.cases_last)
     score = staticmethod(surrogates.compare_confidence_score.cases_last)

@@ -2,7 +2,6 @@
 
 import jax
 import jax.numpy as jnp
-from flax import struct
 from jax import Array
 
 from l2d_jax.backend.kernels import sort_keys
@@ -14,6 +13,7 @@ from l2d_jax.deferral.method import Batch, Decision, Panel, Training, Traits, cl
 from l2d_jax.errors import require
 from l2d_jax.networks.heads import Head
 from l2d_jax.settings import traced
+from l2d_jax.training.pytree import pytree_dataclass
 from l2d_jax.training.task import Outcome
 
 
@@ -22,7 +22,7 @@ def assign(saving: Array, budget: float) -> Array:
     return triage.assignment(sort_keys(triage.positive_part(saving)), budget)
 
 
-@struct.dataclass
+@pytree_dataclass
 class Triage(Traits):
     """The classifier trains on the cases where it beats the expert, and a gate learns that assignment.
 

@@ -11,6 +11,7 @@ from flax import struct
 from l2d_jax.core.arrays import Array
 from l2d_jax.embedding.fresh import ViewEmbedder
 from l2d_jax.expertise.predictor import Pool
+from l2d_jax.training.pytree import pytree_dataclass
 from l2d_jax.training.task import ImageBatches, Step, Task
 
 
@@ -50,7 +51,7 @@ class ViewBatch(NamedTuple):
         return self.weak[self.draws, rows], jnp.stack([~right, right]).astype(jnp.float32)
 
 
-@struct.dataclass
+@pytree_dataclass
 class ViewBatches:
     weak: Array  # [draw, case, feature] for every case
     strong: dict[str, Array]  # the same for the cases that have augmented views
@@ -115,7 +116,7 @@ class _Picked(NamedTuple):
     draw: jax.Array  # of the augmentation
 
 
-@struct.dataclass
+@pytree_dataclass
 class FreshSampler:
     """Embeds new views at every step, once for all the runs of a seed.
 

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from typing import ClassVar
 
 import numpy as np
-from flax import struct
 from jax.tree_util import Partial
 
 from l2d_jax.core.cases import Cases
@@ -17,6 +16,7 @@ from l2d_jax.expertise.predictor import Expertise, Pool, PredictorJob
 from l2d_jax.expertise.predictors.batches import pick_views, unlabelled_count
 from l2d_jax.expertise.predictors.ssl import PUBLISHED, EmbeddingCoMatch, EmbeddingFixMatch, as_runs
 from l2d_jax.training.optimizer import Optimizer
+from l2d_jax.training.pytree import pytree_dataclass
 from l2d_jax.training.trainer import Trainer
 
 
@@ -24,7 +24,7 @@ def _predict(predictor: EmbeddingFixMatch, network: TrainedNetwork, cases: Cases
     return predictor.p_correct(network.params, cases.replace(features=network.encoder.encode(cases.images)))
 
 
-@struct.dataclass
+@pytree_dataclass
 class _OnImages:
     optimizer: Optimizer = dataclasses.replace(PUBLISHED, steps=153_600)
     backbone: Backbone = Backbone("wrn-28-2")
@@ -48,11 +48,11 @@ class _OnImages:
         ]
 
 
-@struct.dataclass
+@pytree_dataclass
 class FixMatch(_OnImages, EmbeddingFixMatch):
     pass
 
 
-@struct.dataclass
+@pytree_dataclass
 class CoMatch(_OnImages, EmbeddingCoMatch):
     pass

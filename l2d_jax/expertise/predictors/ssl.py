@@ -7,7 +7,6 @@ from typing import ClassVar, Literal
 import jax
 import jax.numpy as jnp
 import numpy as np
-from flax import struct
 
 from l2d_jax.backend.kernels import one_run_at_a_time, product
 from l2d_jax.core import ssl as formulas
@@ -18,6 +17,7 @@ from l2d_jax.expertise.predictors.batches import Answers, FreshSampler, ViewBatc
 from l2d_jax.networks.heads import MLP, Head
 from l2d_jax.settings import static, traced
 from l2d_jax.training.optimizer import Optimizer
+from l2d_jax.training.pytree import pytree_dataclass
 from l2d_jax.training.task import Outcome, Run, Step
 from l2d_jax.training.trainer import Trainer
 
@@ -31,7 +31,7 @@ PUBLISHED = Optimizer(
 )
 
 
-@struct.dataclass
+@pytree_dataclass
 class EmbeddingNN:
     """Trains on the answered cases alone."""
 
@@ -98,7 +98,7 @@ def as_runs(jobs: Sequence[PredictorJob]) -> list[Run]:
     ]
 
 
-@struct.dataclass
+@pytree_dataclass
 class EmbeddingFixMatch(EmbeddingNN):
     """Adds a loss on the strong view of each unanswered case whose weak view gets a confident pseudo-label.
 
@@ -147,7 +147,7 @@ class EmbeddingFixMatch(EmbeddingNN):
         return {"confident": confident.mean(), "confident_right": (confident & says_right).mean()}
 
 
-@struct.dataclass
+@pytree_dataclass
 class EmbeddingCoMatch(EmbeddingFixMatch):
     """Smooths the pseudo-labels by their neighbours in a queue, and learns the neighbours by a graph loss.
 
