@@ -1,5 +1,6 @@
 """Embedding-FixMatch with the published settings: 64 labelled and 448 unlabelled cases a step."""
 
+import dataclasses
 import functools
 import math
 
@@ -35,12 +36,15 @@ def made_up_sweep(random: np.random.Generator, predictor, seeds: int = 1, cases:
     """A pool, and the jobs of the limited-expert study for so many seeds."""
     views = {view: random.standard_normal((1, cases, WIDTH), np.float32) for view in predictor.views}
     rows = random.permutation(cases)[: max(BUDGETS)]
+    pool = Pool(made_up_cases(random, cases), views)
     jobs = [
-        PredictorJob(f"{seed} {run}", seed, predictor, rows[:budget], random.random(budget) < 0.7)
+        PredictorJob(
+            "benchmark", f"{seed} {run}", seed, predictor, pool, rows[:budget], random.random(budget) < 0.7
+        )
         for seed in range(seeds)
         for run, budget in enumerate(BUDGETS)
     ]
-    return Pool(made_up_cases(random, cases), views), jobs
+    return pool, jobs
 
 
 class FixMatchSweep(Work):
@@ -63,8 +67,8 @@ class FixMatchSweep(Work):
 
     def ours(self, steps):
         predictor = override(self.predictor, {"optimizer.steps": steps})
-        jobs = [PredictorJob(job.name, job.seed, predictor, job.rows, job.correct) for job in self.jobs]
-        return predictor.fit(jobs, self.resident, Trainer(), "benchmark")
+        jobs = [dataclasses.replace(job, predictor=predictor, pool=self.resident) for job in self.jobs]
+        return predictor.fit(jobs, Trainer())
 
     def theirs(self, forward, steps):
         return self._train(self.params, self.state, forward, steps)

@@ -58,8 +58,11 @@ class DeferralWork(Work):
 
     def ours(self, steps: int) -> object:
         training = Training(Optimizer(steps, RATE), self.batch)
-        jobs = [MethodJob(str(run), 0, self.method, training, panel) for run, panel in enumerate(self.panels)]
-        return fit_methods(jobs, self.resident, Trainer(), "benchmark")
+        jobs = [
+            MethodJob("benchmark", str(run), 0, self.method, training, self.resident, panel)
+            for run, panel in enumerate(self.panels)
+        ]
+        return fit_methods(jobs, Trainer())
 
     def train(
         self, params: Any, losses: Callable[..., torch.Tensor], steps: int, *draws: torch.Tensor

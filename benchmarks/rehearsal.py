@@ -21,6 +21,7 @@ from l2d_jax.training import devices
 from l2d_jax.training.health import Health
 from l2d_jax.training.step import advance_group
 from l2d_jax.training.sweep import Reached, Sweep
+from l2d_jax.training.task import StagedRun
 from l2d_jax.training.trainer import Trainer
 
 
@@ -58,7 +59,7 @@ def rehearse(study: Study, found: Callable[[Program], None], stages: Sequence[st
         if is_wanted(program.stage):
             found(program)
 
-    study, data, plan, _ = prepare(override(study, {"engine.devices": 1}), None)
+    study, data, plan, _ = prepare(override(study, {"engine.devices": 1, "engine.cores": 1}), None)
     needed = {part.kind for embedding in embeddings_of(plan) for part in embedding.trainings}
     trainer = Trainer(study.engine)
     source = CaseSource(study, trainer, data)
@@ -69,7 +70,7 @@ def rehearse(study: Study, found: Callable[[Program], None], stages: Sequence[st
             trainings = sorted(trainings_of(plan), key=lambda each: isinstance(each, PlannedCandidate))
             for kind in filter(is_wanted, dict.fromkeys(each.kind for each in trainings if each.cost.steps)):
                 with contextlib.suppress(_StageDone):
-                    list(carry_out(_leading_to(kind, plan), source, experts, trainer))
+                    carry_out(_leading_to(kind, plan), source, experts, trainer, lambda *_: None)
 
 
 def _leading_to(kind: str, plan: Sequence[PlannedRun]) -> list[PlannedRun]:
@@ -91,7 +92,7 @@ def _leading_to(kind: str, plan: Sequence[PlannedRun]) -> list[PlannedRun]:
 
 @contextlib.contextmanager
 def _without_steps(found: Callable[[Program], None], needed: set[str]) -> Iterator[None]:
-    real_compiled, real_sweep, real_stage, stages = devices._compiled, Sweep.train, Trainer.train, []
+    real_compiled, real_sweep, real_stage, stages = devices._compiled, Sweep.train, Trainer.train_together, []
 
     def compiled(per_group: Callable[..., Any], *options: Any) -> Callable[..., Any]:
         def stop(*arguments: Any) -> None:
@@ -100,17 +101,17 @@ def _without_steps(found: Callable[[Program], None], needed: set[str]) -> Iterat
         function = real_compiled(per_group, *options)
         return stop if per_group is advance_group else function
 
-    def sweep(self: Sweep) -> dict[str, Reached]:
+    def sweep(self: Sweep) -> list[Reached]:
         try:
             return real_sweep(self)
         except _FirstStep as first:
             found(program := Program(stages[-1], *first.args))
         reached = Reached(take(jax.device_get(program.arguments[1]), (0, 0, 0)), Health())
-        return {run.name: reached for run in self.runs}
+        return [reached] * len(self.runs)
 
-    def stage(self: Trainer, name: str, *arguments: Any) -> Any:
-        stages.append(name.rpartition("/")[2])
-        trained = real_stage(self, name, *arguments)
+    def stage(self: Trainer, runs: Sequence[StagedRun]) -> Any:
+        stages.append(runs[0].stage.rpartition("/")[2])
+        trained = real_stage(self, runs)
         if stages[-1] not in needed:
             raise _StageDone
         return trained
@@ -118,6 +119,6 @@ def _without_steps(found: Callable[[Program], None], needed: set[str]) -> Iterat
     with (
         mock.patch.object(devices, "_compiled", compiled),
         mock.patch.object(Sweep, "train", sweep),
-        mock.patch.object(Trainer, "train", stage),
+        mock.patch.object(Trainer, "train_together", stage),
     ):
         yield

@@ -38,10 +38,10 @@ def study(method, size: Size) -> Callable[[], object]:
     cases = made_up_cases(random, size.cases)
     panel, cases = simulated_panel(random, cases, size.experts, method.adapts), cases.on_device()
     training = Training(Optimizer(EPOCHS * size.cases // 250), BATCH)
-    jobs = [MethodJob(str(run), 0, method, training, panel) for run in range(size.runs)]
+    jobs = [MethodJob("benchmark", str(run), 0, method, training, cases, panel) for run in range(size.runs)]
 
     def work() -> None:
-        for fitted in fit_methods(jobs, cases, Trainer(Engine(memory_mb=CHUNK_MB)), "benchmark"):
+        for fitted in fit_methods(jobs, Trainer(Engine(memory_mb=CHUNK_MB))):
             fitted.decide(cases, take(panel.contexts, 0))
 
     return work
@@ -65,8 +65,8 @@ def main() -> None:
             f"{type(method).__name__}, {counts} {field}: {ratio:.1f} times as long, {memory} MB", flush=True
         )
 
-    pool, jobs = made_up_sweep(np.random.default_rng(0), EmbeddingFixMatch(), seeds=5)
-    whole = timed(lambda: EmbeddingFixMatch.fit(jobs, pool, Trainer(), "benchmark"))
+    _, jobs = made_up_sweep(np.random.default_rng(0), EmbeddingFixMatch(), seeds=5)
+    whole = timed(lambda: EmbeddingFixMatch.fit(jobs, Trainer()))
     print(
         f"{len(jobs)} Embedding-FixMatch runs of {jobs[0].predictor.optimizer.steps:,} steps: {whole:.0f} s"
     )

@@ -48,9 +48,10 @@ def test_another_seed_rate_or_number_of_chunks(traces):
     def study(seeds, rate):
         panel = Panel(RANDOM.random((1, 23), np.float32), np.ones((1, 23), bool))
         jobs = [
-            MethodJob(str(seed), seed, Softmax(), Training(Optimizer(7, rate), 4), panel) for seed in seeds
+            MethodJob("stage", str(seed), seed, Softmax(), Training(Optimizer(7, rate), 4), CASES, panel)
+            for seed in seeds
         ]
-        for fitted in fit_methods(jobs, CASES, Trainer(Engine(devices=1, stack_seeds="never")), "stage"):
+        for fitted in fit_methods(jobs, Trainer(Engine(devices=1, stack_seeds="never"))):
             fitted.decide(CASES)
 
     assert traces(study, [0, 4], 0.1)
@@ -62,8 +63,11 @@ def test_another_seed_or_a_smaller_label_budget(traces):
     predictor = EmbeddingFixMatch(Optimizer(3), labelled_batch=2, unlabelled_batch=3)
 
     def study(seed, budgets):
-        jobs = [PredictorJob(str(n), seed, predictor, np.arange(n), np.arange(n) > 1) for n in budgets]
-        for expertise in predictor.fit(jobs, pool, Trainer(Engine(devices=1)), "stage"):
+        jobs = [
+            PredictorJob("stage", str(n), seed, predictor, pool, np.arange(n), np.arange(n) > 1)
+            for n in budgets
+        ]
+        for expertise in predictor.fit(jobs, Trainer(Engine(devices=1))):
             expertise(CASES)
 
     assert traces(study, 0, (4, 9))

@@ -8,10 +8,11 @@ from typing import cast
 import numpy as np
 
 from l2d_jax.core.arrays import Replaceable, in_groups
+from l2d_jax.core.cases import Cases
 from l2d_jax.core.problem import HeldOut, KnownCases, KnownExperts
 from l2d_jax.deferral.contexts import Contexts, with_covariates_as_features
 from l2d_jax.deferral.fitting import MethodJob, fit_methods
-from l2d_jax.deferral.method import AnyMethod, Method, SparseMethod, Training
+from l2d_jax.deferral.method import AnyMethod, Method, Panel, SparseMethod, Training
 from l2d_jax.deferral.over_backbone import fit_over_backbones
 from l2d_jax.deferral.panel import build_panel, only_training_reviews
 from l2d_jax.deferral.router import Router
@@ -41,6 +42,10 @@ class DeferralJob(Replaceable):
     known: KnownCases
     experts: KnownExperts
     learns_answers: bool = False
+
+    @property
+    def method_name(self) -> str:
+        return self.stage.rpartition("/")[2]
 
     @functools.cached_property
     def held_out(self) -> HeldOut:
@@ -74,7 +79,7 @@ class Candidate:
 
 
 def train_routers(jobs: Sequence[DeferralJob], trainer: Trainer) -> list[Candidate]:
-    """Jobs of one stage that have the same cases train together, as far as they can share a program."""
+    """Jobs of one method train together, as far as they can share a program."""
 
     def train(group: list[DeferralJob]) -> list[Candidate]:
         visible = functools.cache(group[0].pipeline.visible)
@@ -82,7 +87,9 @@ def train_routers(jobs: Sequence[DeferralJob], trainer: Trainer) -> list[Candida
         is_sparse = isinstance(group[0].method, SparseMethod)
         return list(_fit_on_reviews(group) if is_sparse else _fit_on_panels(group, trainer))
 
-    return in_groups(jobs, lambda job: (job.stage, job.seed, job.pipeline, job.known), train)
+    return in_groups(
+        jobs, lambda job: (job.method_name, job.pipeline, bool(job.training.backbone.name)), train
+    )
 
 
 def choose(rivals: Sequence[Candidate], routing: Routing = Routing()) -> int:
@@ -97,33 +104,42 @@ def _fit_on_reviews(jobs: list[DeferralJob]) -> Iterator[Candidate]:
 
     routers: dict[tuple[object, ...], Router] = {}
     for job in jobs:
-        if (key := (job.method, job.experts, job.learns_answers)) not in routers:
+        if (key := (job.method, job.known, job.experts, job.learns_answers)) not in routers:
             fit = cast(SparseMethod, job.method).fit_reviews
             routers[key] = fit(job.known, job.experts, job.pipeline.caution, job.learns_answers)
         yield Candidate(job, routers[key])
 
 
 def _fit_on_panels(jobs: list[DeferralJob], trainer: Trainer) -> Iterator[Candidate]:
-    first, method = jobs[0], cast(Method, jobs[0].method)
-    known, pipeline, panels, contexts = first.known, first.pipeline, {}, {}
-    for experts in dict.fromkeys(job.experts for job in jobs):
-        _require_panel_fits(first.stage.rpartition("/")[2], known, experts)
-        panels[experts] = build_panel(method, known, experts, first.seed)
-        if method.adapts:
-            contexts[experts] = Contexts.of(method, known.cases, only_training_reviews(experts, known))
-    runs = [
-        MethodJob(job.name, job.seed, cast(Method, job.method), job.training, panels[job.experts])
-        for job in jobs
-    ]
-    cases = with_covariates_as_features(known.cases.at(_as_slice(known.is_training)))
+    first, method, pipeline = jobs[0], cast(Method, jobs[0].method), jobs[0].pipeline
+
+    @functools.cache
+    def training_cases(known: KnownCases) -> Cases:
+        return with_covariates_as_features(known.cases.at(_as_slice(known.is_training)))
+
+    @functools.cache
+    def panel(known: KnownCases, experts: KnownExperts, seed: int) -> Panel:
+        _require_panel_fits(first.method_name, known, experts)
+        return build_panel(method, known, experts, seed)
+
+    @functools.cache
+    def contexts(known: KnownCases, experts: KnownExperts) -> Contexts | None:
+        return (
+            Contexts.of(method, known.cases, only_training_reviews(experts, known)) if method.adapts else None
+        )
+
+    def on_panel(job: DeferralJob) -> MethodJob:
+        data = training_cases(job.known), panel(job.known, job.experts, job.seed)
+        return MethodJob(job.stage, job.name, job.seed, cast(Method, job.method), job.training, *data)
+
     fit = fit_over_backbones if first.training.backbone.name else fit_methods
-    for job, router in zip(jobs, fit(runs, cases, trainer, first.stage), strict=True):
-        router = router.replace(contexts=contexts.get(job.experts), block_size=pipeline.block_size)
+    for job, router in zip(jobs, fit(list(map(on_panel, jobs)), trainer), strict=True):
+        router = router.replace(contexts=contexts(job.known, job.experts), block_size=pipeline.block_size)
         if pipeline.margins == "isotonic":
             router = router.calibrated(job.held_out)
         reviews, held_back = job.experts.reviews, None
         if method.adapts and not job.experts.context:
-            held_back = KnownExperts(job.experts.count, reviews.at(known.is_validation[reviews.case]))
+            held_back = KnownExperts(job.experts.count, reviews.at(job.known.is_validation[reviews.case]))
         yield Candidate(job, router, held_back)
 
 

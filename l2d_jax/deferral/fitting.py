@@ -1,6 +1,7 @@
 """Fits deferral methods with the one trainer."""
 
 import dataclasses
+import functools
 from collections.abc import Sequence
 from typing import cast
 
@@ -12,7 +13,7 @@ from l2d_jax.deferral.method import Batch, Method, Panel, Trainable, Training
 from l2d_jax.deferral.trained import TrainedRouter, with_peers
 from l2d_jax.training.optimizer import Optimizer
 from l2d_jax.training.pytree import pytree_dataclass
-from l2d_jax.training.task import Minibatches, Outcome, Run, Step
+from l2d_jax.training.task import Minibatches, Outcome, Run, StagedRun, Step
 from l2d_jax.training.trainer import Trainer
 
 
@@ -39,27 +40,32 @@ class DeferralTask:
 
 @dataclasses.dataclass(frozen=True)
 class MethodJob:
+    stage: str  # with the name, of its checkpoint
     name: str
     seed: int
     method: Method
     training: Training
-    panel: Panel
+    cases: Cases
+    panel: Panel  # over those cases
 
 
-def fit_methods(jobs: Sequence[MethodJob], cases: Cases, trainer: Trainer, stage: str) -> list[TrainedRouter]:
-    """Trains each job on `cases`, which its panel covers. The jobs are of one method."""
+def fit_methods(jobs: Sequence[MethodJob], trainer: Trainer) -> list[TrainedRouter]:
+    """For jobs of one method. They train together, as far as they can share a program."""
+    trained: Sequence[tuple[Tree, Tree]]
+    if isinstance(jobs[0].method, Trainable):
+        trained = trainer.train_together(list(map(_staged, jobs)))
+    else:
+        key = functools.cache(jax.random.key)
+        trained = [job.method.init(job.training, key(job.seed), job.cases, job.panel) for job in jobs]
+    fitted = [
+        (job.cases, TrainedRouter(job.name, job.method, job.training, *weights))
+        for job, weights in zip(jobs, trained, strict=True)
+    ]
+    return in_groups(
+        fitted, lambda each: id(each[0]), lambda alike: with_peers([each[1] for each in alike], alike[0][0])
+    )
 
-    def train(group: list[MethodJob]) -> Sequence[tuple[Tree, Tree]]:
-        if not isinstance(group[0].method, Trainable):
-            return [
-                job.method.init(job.training, jax.random.key(job.seed), cases, job.panel) for job in group
-            ]
-        runs = [
-            Run(job.name, job.seed, DeferralTask(cast(Trainable, job.method), job.training), job.panel)
-            for job in group
-        ]
-        return trainer.train(stage, runs, Minibatches(cases, group[0].training.batch_size))
 
-    trained = zip(jobs, in_groups(jobs, lambda job: job.training.batch_size, train), strict=True)
-    routers = [TrainedRouter(job.name, job.method, job.training, *weights) for job, weights in trained]
-    return with_peers(routers, cases)
+def _staged(job: MethodJob) -> StagedRun:
+    run = Run(job.name, job.seed, DeferralTask(cast(Trainable, job.method), job.training), job.panel)
+    return StagedRun(job.stage, run, Minibatches(job.cases, job.training.batch_size))

@@ -1,6 +1,7 @@
 """Any deferral method over a backbone that is trained with it."""
 
 import dataclasses
+import functools
 from collections.abc import Sequence
 from typing import Any, NamedTuple, cast
 
@@ -8,7 +9,7 @@ import jax
 import numpy as np
 from jax.tree_util import Partial
 
-from l2d_jax.core.arrays import Array, Tree, take
+from l2d_jax.core.arrays import Array, Tree, in_groups, take
 from l2d_jax.core.cases import Cases
 from l2d_jax.core.reviews import Context
 from l2d_jax.deferral.fitting import DeferralTask, MethodJob, fit_methods
@@ -63,20 +64,25 @@ class _OverBackbone(TrainedRouter):
         }
 
 
-def fit_over_backbones(
-    jobs: Sequence[MethodJob], cases: Cases, trainer: Trainer, stage: str
-) -> list[TrainedRouter]:
+def fit_over_backbones(jobs: Sequence[MethodJob], trainer: Trainer) -> list[TrainedRouter]:
     """For jobs of one method."""
-    images, cases = cases.images, cases.without_images()
     if not isinstance(jobs[0].method, Trainable):  # it has no gradient to give, so it keeps the embedding
-        return fit_methods(jobs, cases, trainer, stage)
+        return fit_methods(
+            [dataclasses.replace(job, cases=job.cases.without_images()) for job in jobs], trainer
+        )
+    return in_groups(jobs, lambda job: (job.stage, id(job.cases)), functools.partial(_fit_networks, trainer))
+
+
+def _fit_networks(trainer: Trainer, jobs: list[MethodJob]) -> list[TrainedRouter]:
+    """Of one stage, on the same cases."""
+    cases = jobs[0].cases
     runs = [
         Run(job.name, job.seed, _Head(cast(Trainable, job.method), job.training), _bare_panel(job))
         for job in jobs
     ]
     backbones = [backbone_of(job.method, job.training) for job in jobs]
     picker = Partial(_pick, Cases(None, cases.log_probs, cases.labels))
-    networks = train_end_to_end(trainer, stage, runs, backbones, images, picker)
+    networks = train_end_to_end(trainer, jobs[0].stage, runs, backbones, cases.images, picker)
     return [
         _OverBackbone(
             job.name, job.method, job.training, network.params, network.state, encoder=network.encoder

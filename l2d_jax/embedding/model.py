@@ -11,9 +11,10 @@ from flax import struct
 from l2d_jax.core.arrays import Tree
 from l2d_jax.networks.heads import EmbeddingNetwork
 from l2d_jax.settings import static
+from l2d_jax.training.cores import on_all_cores
 from l2d_jax.training.optimizer import Optimizer
 from l2d_jax.training.pytree import pytree_dataclass
-from l2d_jax.training.task import Minibatches, Outcome, Run, Step
+from l2d_jax.training.task import Minibatches, Outcome, Run, StagedRun, Step
 from l2d_jax.training.trainer import Trainer
 
 _apply = jax.jit(EmbeddingNetwork.apply, static_argnums=0)
@@ -86,18 +87,20 @@ def fit_models(
     """Trains a model for each named (seed, settings)."""
     standardise_inputs = Standardiser.fit(features)
     features = standardise_inputs(features)
-    models = {}
-    for batch_size in sorted({settings.batch_size for _, settings in runs.values()}):
-        tasks = {
-            name: _Classify(settings.optimizer, EmbeddingNetwork(settings.width, classes, settings.dropout))
-            for name, (_, settings) in runs.items()
-            if settings.batch_size == batch_size
-        }
-        batch_runs = [Run(name, runs[name][0], task) for name, task in tasks.items()]
-        trained = trainer.train("embedding", batch_runs, Minibatches((features, labels), batch_size))
-        for (name, task), (params, _) in zip(tasks.items(), trained, strict=True):
-            embedding = np.asarray(_apply(task.network, params, features)[0])
-            models[name] = EmbeddingModel(
-                task.network, params, standardise_inputs, Standardiser.fit(embedding)
-            )
-    return models
+    networks = {name: EmbeddingNetwork(each.width, classes, each.dropout) for name, (_, each) in runs.items()}
+    staged = [
+        StagedRun(
+            "embedding",
+            Run(name, seed, _Classify(settings.optimizer, networks[name])),
+            Minibatches((features, labels), settings.batch_size),
+        )
+        for name, (seed, settings) in runs.items()
+    ]
+    trained = dict(zip(runs, trainer.train_together(staged), strict=True))
+
+    def model(name: str) -> EmbeddingModel:
+        network, params = networks[name], trained[name].params
+        embedding = np.asarray(_apply(network, params, features)[0])
+        return EmbeddingModel(network, params, standardise_inputs, Standardiser.fit(embedding))
+
+    return dict(zip(runs, on_all_cores(model, list(runs), trainer.engine), strict=True))

@@ -58,11 +58,17 @@ class Pool:
 class PredictorJob:
     """One predictor to fit. It holds no answer beyond the label budget, so none can leak."""
 
+    stage: str  # with the name, of its checkpoint
     name: str
     seed: int
     predictor: Any  # a Predictor, of the class whose `fit` receives this job
+    pool: Pool
     rows: np.ndarray  # of the pool
     correct: np.ndarray  # [row] bool
+
+    @property
+    def runs_alone(self) -> bool:
+        return self.predictor.runs_alone or bool(self.pool.fresh and self.predictor.views)
 
 
 class Predictor(Protocol):
@@ -70,9 +76,12 @@ class Predictor(Protocol):
 
     views: ClassVar[tuple[str, ...]]  # the embedded views that it needs
     calibrated: ClassVar[bool]  # whether its probabilities are meant as such, or only for a cut at a half
+    # Not in a thread beside other work: a network needs all cores, and a user's code may have global state.
+    runs_alone: ClassVar[bool]
 
     @staticmethod
-    def fit(jobs: Sequence[PredictorJob], pool: Pool, trainer: Trainer, stage: str) -> list[Expertise]: ...
+    def fit(jobs: Sequence[PredictorJob], trainer: Trainer) -> list[Expertise]:
+        """The jobs train together, as far as they can share a program."""
 
 
 @runtime_checkable
@@ -83,11 +92,12 @@ class JointPredictor(Protocol):
 
 
 class OneAtATime:
-    """For a predictor that takes no gradient step. Its `fit_one(job, pool)` gives a job's expertise."""
+    """For a predictor that takes no gradient step. Its `fit_one(job)` gives a job's expertise."""
 
     views: ClassVar[tuple[str, ...]] = ()
     calibrated: ClassVar[bool] = False
+    runs_alone: ClassVar[bool] = False
 
     @staticmethod
-    def fit(jobs: Sequence[PredictorJob], pool: Pool, trainer: Trainer, stage: str) -> list[Expertise]:
-        return [job.predictor.fit_one(job, pool) for job in jobs]
+    def fit(jobs: Sequence[PredictorJob], trainer: Trainer) -> list[Expertise]:
+        return [job.predictor.fit_one(job) for job in jobs]

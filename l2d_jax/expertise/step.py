@@ -2,12 +2,11 @@
 
 import dataclasses
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from l2d_jax.core.arguments import ArrayError
-from l2d_jax.core.arrays import in_groups
 from l2d_jax.core.artificial import label_or_other_class
 from l2d_jax.core.cases import Cases
 from l2d_jax.core.reviews import Reviews
@@ -32,23 +31,6 @@ from l2d_jax.randomness import generator
 from l2d_jax.settings import checked_settings
 from l2d_jax.training.engine import Engine
 from l2d_jax.training.monitor import with_progress
-from l2d_jax.training.trainer import Trainer
-
-
-class ExpertiseJob(NamedTuple):
-    stage: str  # of its checkpoint
-    pool: Pool
-    job: PredictorJob
-
-
-def train_expertises(jobs: Sequence[ExpertiseJob], trainer: Trainer) -> list[Expertise]:
-    """Jobs of one stage that have the same pool train together, as far as they can share a program."""
-
-    def train(group: list[ExpertiseJob]) -> list[Expertise]:
-        stage, pool, first = group[0]
-        return first.predictor.fit([each.job for each in group], pool, trainer, stage)
-
-    return in_groups(jobs, lambda each: (each.stage, each.pool), train)
 
 
 def pool_of(
@@ -137,9 +119,9 @@ def fit_experts(
         own, answers = reviews.at(reviews.expert == expert), np.full(len(labels), UNKNOWN)
         answers[own.case] = own.answer
         rows = asked_cases(seed, labels, answers != UNKNOWN)
-        job = PredictorJob(f"expert={expert}", seed, predictor, rows, answers[rows] == labels[rows])
-        jobs.append(ExpertiseJob(name, pool, job))
-    expertises = train_expertises(jobs, with_progress(settings.engine))
+        correct = answers[rows] == labels[rows]
+        jobs.append(PredictorJob(name, f"expert={expert}", seed, predictor, pool, rows, correct))
+    expertises = predictor.fit(jobs, with_progress(settings.engine))
     return TrainedExpertise(embedding, predictor, dict(zip(chosen, expertises, strict=True)), seed)
 
 

@@ -76,7 +76,10 @@ def run_study(
 
 def _run_share(prepared: Prepared, folder: Workdir, share: list[PlannedRun], profile: bool) -> None:
     study, data, plan, warned = prepared
-    trainer, writes = Trainer(study.engine, folder.checkpoints), hosts.is_primary()
+    engine = (
+        dataclasses.replace(study.engine, cores=1) if profile else study.engine
+    )  # a trace is of one stage
+    trainer, writes = Trainer(engine, folder.checkpoints), hosts.is_primary()
     if writes:  # other hosts only lend their devices
         monitor = ProgressMonitor(folder.path / "tensorboard", profile)
         trainer = dataclasses.replace(trainer, monitor=monitor, lock=folder.locks.turn)
@@ -96,8 +99,7 @@ def _run_share(prepared: Prepared, folder: Workdir, share: list[PlannedRun], pro
         bar.update()  # only now, so that a kill loses no run that was counted
 
     with progress_bar("runs", "run", len(share), len(finished)) as bar, in_background(finish) as submit:
-        for run, result in carry_out(wanted, source, experts, trainer):
-            submit(run, result)
+        carry_out(wanted, source, experts, trainer, submit)
 
 
 def _say_where_it_resumes(folder: Workdir, share: list[PlannedRun], wanted: list[PlannedRun]) -> None:

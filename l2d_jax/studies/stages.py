@@ -5,14 +5,13 @@ A training that diverges takes with it only what needs it.
 
 import functools
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import TypeVar
 
 from l2d_jax.backend import platform
 from l2d_jax.datasets.dataset import Dataset
 from l2d_jax.deferral.candidates import Candidate, DeferralJob, choose, train_routers
 from l2d_jax.expertise.predictor import Expertise, PredictorJob
-from l2d_jax.expertise.step import ExpertiseJob, train_expertises
 from l2d_jax.notices import warn
 from l2d_jax.routing.threshold import Routing
 from l2d_jax.studies import costs
@@ -30,6 +29,8 @@ from l2d_jax.studies.plan import (
 from l2d_jax.studies.study import Row
 from l2d_jax.studies.trial import Problem, Result, Scored, Trial
 from l2d_jax.training import health
+from l2d_jax.training.cores import on_all_cores
+from l2d_jax.training.engine import Engine
 from l2d_jax.training.health import DivergenceError, Health
 from l2d_jax.training.trainer import Trainer
 
@@ -38,11 +39,15 @@ R = TypeVar("R")
 
 
 def carry_out(
-    runs: Sequence[PlannedRun], source: CaseSource, trial_for: Callable[[Embedded], Trial], trainer: Trainer
-) -> Iterator[tuple[PlannedRun, Result]]:
-    """Each run with its rows, as soon as its method is trained."""
+    runs: Sequence[PlannedRun],
+    source: CaseSource,
+    trial_for: Callable[[Embedded], Trial],
+    trainer: Trainer,
+    finish: Callable[[PlannedRun, Result], None],
+) -> None:
+    """Hands each run to `finish` as soon as its method is trained, perhaps from several threads."""
     for together in _fitting_in_memory(runs, source.dataset):
-        yield from _methods(together, _problems(together, source, trial_for, trainer), trainer)
+        _methods(together, _problems(together, source, trial_for, trainer), trainer, finish)
 
 
 def _fitting_in_memory(runs: Sequence[PlannedRun], data: Dataset) -> Iterator[list[PlannedRun]]:
@@ -63,50 +68,79 @@ def _problems(
     planned = [problem for problem in problems_of(runs) if problem.embedding in embedded]
     trials = {embedding: trial_for(cases) for embedding, cases in embedded.items()}
     embedding_of = {fit: problem.embedding for problem in planned for fit in problem.predictors}
-
-    def job(fit: PlannedTraining) -> ExpertiseJob:
-        answered = trials[embedding_of[fit]].answered(fit.row)
-        own = PredictorJob(fit.name, fit.seed, fit.study.predictor[fit.kind], *answered)
-        return ExpertiseJob(fit.stage, embedded[embedding_of[fit]].pool, own)
-
+    jobs = {}
+    for fit, embedding in embedding_of.items():
+        predictor, pool = fit.study.predictor[fit.kind], embedded[embedding].pool
+        jobs[fit] = PredictorJob(
+            fit.stage, fit.name, fit.seed, predictor, pool, *trials[embedding].answered(fit.row)
+        )
     expertises: dict[PlannedTraining, Expertise] = {}
-    for fits in _by_kind(embedding_of):
-        expertises |= _trained(fits, lambda left: train_expertises(list(map(job, left)), trainer))
-    return {
-        problem: trials[problem.embedding].problem(problem, [expertises[fit] for fit in problem.predictors])
-        for problem in planned
-        if all(fit in expertises for fit in problem.predictors)
-    }
+
+    def train(fits: list[PlannedTraining]) -> list[Expertise]:
+        return jobs[fits[0]].predictor.fit([jobs[fit] for fit in fits], trainer)
+
+    def problems_under(embedding: PlannedEmbedding) -> dict[PlannedProblem, Problem]:
+        return {
+            problem: trials[embedding].problem(problem, [expertises[fit] for fit in problem.predictors])
+            for problem in planned
+            if problem.embedding is embedding and all(fit in expertises for fit in problem.predictors)
+        }
+
+    alone = {fit for fit, job in jobs.items() if job.runs_alone}
+    _by_parts(lambda fits: expertises.update(_trained(fits, train)), list(jobs), alone, trainer.engine)
+    parts = (
+        map(problems_under, trials) if alone else on_all_cores(problems_under, list(trials), trainer.engine)
+    )
+    return {planned: problem for part in parts for planned, problem in part.items()}
 
 
 def _methods(
-    runs: Sequence[PlannedRun], problems: dict[PlannedProblem, Problem], trainer: Trainer
-) -> Iterator[tuple[PlannedRun, Result]]:
+    runs: Sequence[PlannedRun],
+    problems: dict[PlannedProblem, Problem],
+    trainer: Trainer,
+    finish: Callable[[PlannedRun, Result], None],
+) -> None:
+    run_of = {candidate: run for run in runs for candidate in run.candidates}
+
     def train(planned: list[PlannedCandidate]) -> list[Candidate]:
         return train_routers([_deferral_job(each, problems[each.problem]) for each in planned], trainer)
 
-    for planned in _by_kind(candidate for run in runs for candidate in run.candidates):
+    def train_and_score(planned: list[PlannedCandidate]) -> None:
         candidates = _trained([each for each in planned if each.problem in problems], train)
-        for run in (run for run in runs if run.candidates[0].kind == planned[0].kind):
+        for run in dict.fromkeys(run_of[each] for each in planned):
             sound = {each: candidates.pop(each) for each in run.candidates if each in candidates}
             rows = list(_rows(run, sound, problems))
             diverged = {each for each in run.candidates if each.problem in problems and each not in sound}
-            yield run, Result(rows, _troubles(run, diverged, trainer))
+            finish(run, Result(rows, _troubles(run, diverged, trainer)))
+
+    networks = {each for each in run_of if each.study.deferral.backbone.name}
+    _by_parts(train_and_score, list(run_of), networks, trainer.engine)
 
 
-def _by_kind(trainings: Iterable[T]) -> Iterable[list[T]]:
-    by_kind: dict[str, list[T]] = {}
-    for training in trainings:
-        by_kind.setdefault(training.kind, []).append(training)
-    return by_kind.values()
+def _by_parts(work: Callable[[list[T]], None], planned: Sequence[T], alone: set[T], engine: Engine) -> None:
+    """Hands `work` the trainings of one predictor or method at a time. Those that run `alone` come last.
+
+    They are of all seeds, so that a device can train those together. One CPU would gain nothing by that. Its
+    cores each take one seed's, and mostly of different kinds, so that none waits for another to compile.
+    """
+    is_together = engine.stacks_seeds or engine.device_count > 1
+    parts: dict[Hashable, list[T]] = {}
+    for each in planned:
+        parts.setdefault((each.kind, is_together or each.seed), []).append(each)
+    # The longest first, so that the cores finish together.
+    in_order = sorted(parts.values(), key=lambda part: (part[0].seed, -_multiply_adds(part)))
+    on_all_cores(work, [part for part in in_order if alone.isdisjoint(part)], engine)
+    for part in (part for part in in_order if not alone.isdisjoint(part)):
+        work(part)
+
+
+def _multiply_adds(planned: Sequence[PlannedTraining]) -> float:
+    return sum(each.cost.multiply_adds for each in planned)
 
 
 def _trained(planned: Sequence[T], train: Callable[[list[T]], Sequence[R]]) -> dict[T, R]:
-    """Those that do not diverge. Seed by seed, so that a further attempt repeats no other seed's work."""
-    trained: dict[T, R] = {}
-    for _, of_seed in itertools.groupby(planned, lambda each: each.seed):
-        trained |= _surviving(lambda left: dict(zip(left, train(left), strict=True)), list(of_seed)) or {}
-    return trained
+    """Those that do not diverge."""
+    return _surviving(lambda left: dict(zip(left, train(left), strict=True)), planned) or {}
 
 
 def _surviving(

@@ -9,7 +9,6 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, NoReturn
 
 _AHEAD = 2
-_BEHIND = 16  # writes that may wait, each with its arrays in memory
 
 
 def prefetched(load: Callable[[int], Any], steps: range) -> Generator[Any, None, None]:
@@ -21,17 +20,20 @@ def prefetched(load: Callable[[int], Any], steps: range) -> Generator[Any, None,
 
 
 @contextlib.contextmanager
-def in_background(write: Callable[..., None]) -> Iterator[Callable[..., None]]:
+def in_background(write: Callable[..., None], most_waiting: int = 16) -> Iterator[Callable[..., None]]:
     """Yields a function that calls `write` in another thread, in order.
 
     However the block ends, it waits for those calls. An error in one is raised at a later call, or there.
+    Each call that waits keeps its arrays in memory.
     """
     waiting: collections.deque[Future[None]] = collections.deque()
+    turn = threading.Lock()
 
     def submit(*arguments: Any) -> None:
-        waiting.append(pool.submit(write, *arguments))
-        while waiting and (waiting[0].done() or len(waiting) > _BEHIND):
-            waiting.popleft().result()
+        with turn:
+            waiting.append(pool.submit(write, *arguments))
+            while waiting and (waiting[0].done() or len(waiting) > most_waiting):
+                waiting.popleft().result()
 
     with ThreadPoolExecutor(1) as pool:
         yield submit
@@ -40,9 +42,12 @@ def in_background(write: Callable[..., None]) -> Iterator[Callable[..., None]]:
 
 
 class Termination(threading.Event):
-    """Set once a SIGTERM has come."""
+    """Set once a SIGTERM has come, or another thread has failed."""
+
+    is_signalled = False
 
     def __call__(self, *_: object) -> None:
+        self.is_signalled = True
         self.set()
 
     def exit(self) -> NoReturn:

@@ -2,6 +2,7 @@
 
 import contextlib
 import shutil
+import threading
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -17,6 +18,7 @@ from l2d_jax.training.health import Health
 
 FORMAT_VERSION = 1
 _FINISHED = "*-" + "[0-9]" * 9  # Orbax writes under a longer name, and renames when all is on disk
+_ONE_AT_A_TIME = threading.Lock()  # Orbax numbers its operations by one counter for the whole process
 
 
 class Saved(NamedTuple):
@@ -26,23 +28,27 @@ class Saved(NamedTuple):
 
 
 def save_arrays(path: Path, arrays: dict[str, np.ndarray], about: dict[str, Any] | None = None) -> None:
-    _orbax().save(path.resolve(), arrays, custom_metadata=about)
+    with _orbax() as orbax:
+        orbax.save(path.resolve(), arrays, custom_metadata=about)
 
 
 def load_arrays(path: Path) -> dict[str, np.ndarray]:
-    tree = _orbax().metadata(path.resolve()).item_metadata.tree
-    return _orbax().restore(
-        path.resolve(), {key: np.empty(leaf.shape, leaf.dtype) for key, leaf in tree.items()}
-    )
+    with _orbax() as orbax:
+        tree = orbax.metadata(path.resolve()).item_metadata.tree
+        return orbax.restore(
+            path.resolve(), {key: np.empty(leaf.shape, leaf.dtype) for key, leaf in tree.items()}
+        )
 
 
-def _orbax() -> ocp.Checkpointer:
+@contextlib.contextmanager
+def _orbax() -> Iterator[ocp.Checkpointer]:
     # Each host reads and writes by itself, without waiting for the others.
     host = jax.process_index()
     alone = ocp.options.MultiprocessingOptions(primary_host=host, active_processes={host})
-    return ocp.Checkpointer(
-        ocp.StandardCheckpointHandler(multiprocessing_options=alone), multiprocessing_options=alone
-    )
+    with _ONE_AT_A_TIME:
+        yield ocp.Checkpointer(
+            ocp.StandardCheckpointHandler(multiprocessing_options=alone), multiprocessing_options=alone
+        )
 
 
 class Checkpoints:
@@ -107,7 +113,8 @@ class Checkpoints:
 
 
 def _about(path: Path) -> dict[str, Any]:
-    about = _orbax().metadata(path).custom_metadata
+    with _orbax() as orbax:
+        about = orbax.metadata(path).custom_metadata
     require(
         about["format_version"] <= FORMAT_VERSION,
         f"The checkpoint {path} has format {about['format_version']}. Upgrade l2d_jax to read it.",

@@ -2,18 +2,20 @@
 
 import collections
 import math
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 
 import numpy as np
 
 
-def plan_chunks(seeds: Sequence[int], capacity: int, devices: int, stack_seeds: bool) -> list[np.ndarray]:
+def plan_chunks(
+    seeds: Sequence[Hashable], capacity: int, devices: int, stack_seeds: bool
+) -> list[np.ndarray]:
     """Returns arrays [device, group, run] of positions in `seeds`, all of one shape to compile once.
 
     A group holds one seed. Gaps repeat a run, whose second result is the same as its first.
 
     Args:
-      seeds: each run's seed.
+      seeds: each run's seed, with whatever else its batches depend on.
       capacity: the runs that fit on one device.
       devices: the devices at hand.
       stack_seeds: whether a device may hold several groups. That gains nothing on a CPU.

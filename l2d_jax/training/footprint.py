@@ -3,7 +3,7 @@
 import collections
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import jax
@@ -43,7 +43,7 @@ def run_bytes(of: Signature) -> int:
     return bytes_of([inputs, [variable.aval for equation in copies for variable in equation.outvars]])
 
 
-def capacity(of: Signature, seeds: Sequence[int], room: float, compiles: bool) -> int:
+def capacity(of: Signature, seeds: Sequence[Hashable], room: float, compiles: bool) -> int:
     """How many of the runs with these seeds fit in so many bytes, besides the data.
 
     `run_bytes` is quick but loose: it knows nothing of fused or reused arrays, and charges every run for the

@@ -31,6 +31,7 @@ class SeedGroup(NamedTuple):
     tasks: Task
     inputs: Tree
     pixels: Tree  # the images of one step, where they come from the host
+    source: Resident | None = None  # its own data, in place of what all groups share
 
 
 def begin(task: Task, step: Step) -> TrainState:
@@ -106,8 +107,8 @@ def first_step(seed: jax.Array, source: Resident, pixels: Tree) -> Step:
     return step._replace(key=jax.random.fold_in(step.key, 2**31 - 1))
 
 
-def begin_group(group: SeedGroup, source: Resident) -> TrainState:
-    step = first_step(group.seed, source, group.pixels)
+def begin_group(group: SeedGroup, shared: Resident) -> TrainState:
+    step = first_step(group.seed, group.source or shared, group.pixels)
 
     def begin_run(task: Task, inputs: Tree) -> TrainState:
         return begin(task, step._replace(inputs=inputs))
@@ -118,7 +119,7 @@ def begin_group(group: SeedGroup, source: Resident) -> TrainState:
 def advance_group(
     group: SeedGroup,
     states: TrainState,
-    source: Resident,
+    shared: Resident,
     numbers: jax.Array,
     end: jax.Array | None = None,
 ) -> tuple[TrainState, Scalars]:
@@ -127,6 +128,7 @@ def advance_group(
     Steps from `end` on are computed and dropped. A GPU would have to ask the host at each step whether to
     leave a loop or skip its body, and a shorter loop would be another program.
     """
+    source = group.source or shared
 
     def one_step(states: TrainState, drawn: Step) -> tuple[TrainState, Scalars]:
         step = _filled(drawn, source, group.pixels)

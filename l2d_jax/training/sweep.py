@@ -5,7 +5,7 @@ import dataclasses
 import functools
 import logging
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import NamedTuple, Protocol
 
 import jax
@@ -16,12 +16,13 @@ from l2d_jax.core.arrays import Tree, take
 from l2d_jax.errors import require
 from l2d_jax.training import devices, footprint, hosts
 from l2d_jax.training.background import postponed_termination, prefetched
-from l2d_jax.training.checkpoints import Checkpoints, Saved
+from l2d_jax.training.checkpoints import Saved
 from l2d_jax.training.chunks import plan_chunks, repeat_last
+from l2d_jax.training.cores import on_all_cores
 from l2d_jax.training.engine import Engine
 from l2d_jax.training.health import Health, size_of
 from l2d_jax.training.step import SeedGroup, TrainState, image_rows
-from l2d_jax.training.task import ImageBatches, Resident, Run
+from l2d_jax.training.task import ImageBatches, Resident, Run, StagedRun
 
 log = logging.getLogger(__name__)
 
@@ -30,10 +31,12 @@ class Monitor(Protocol):
     def start(self, stage: str, total: int, done: int) -> None:
         """Counts are in steps, summed over the stage's runs."""
 
-    def report(self, names: Sequence[str], first: int, last: int, scalars: dict[str, np.ndarray]) -> None:
+    def report(
+        self, stage: str, names: Sequence[str], first: int, last: int, scalars: dict[str, np.ndarray]
+    ) -> None:
         """These runs went from step `first` to step `last`, with these means, one a run."""
 
-    def stop(self) -> None: ...
+    def stop(self, stage: str) -> None: ...
 
 
 class Reached(NamedTuple):
@@ -43,32 +46,60 @@ class Reached(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Sweep:
-    """Its runs all stand at the same step. Each host builds the same sweep, and feeds its own devices."""
+    """Its runs all stand at the same step. Each host builds the same sweep, and feeds its own devices.
 
-    runs: Sequence[Run]
-    source: Resident
-    saved: dict[str, Saved]
+    Attributes:
+      saved: by stage and name.
+      save: takes a stage, some of its runs' health by name, their step and their states.
+    """
+
+    staged: Sequence[StagedRun]
+    saved: dict[tuple[str, str], Saved]
     engine: Engine
-    checkpoints: Checkpoints | None
+    save: Callable[[str, dict[str, Health], int, TrainState], None]
     monitor: Monitor | None
 
-    def train(self) -> dict[str, Reached]:
+    def train(self) -> list[Reached]:
         """A run that diverges stays in its chunk, so that the others' programs and results are the same."""
-        reached = {run.name: self._restored(run) for run in self.runs if run.name in self.saved}
-        is_lost = _have_all_diverged(each.health for each in reached.values())
-        if self._first_step < self._steps and not is_lost:
-            chunks = self._plan()
-            resident = devices.place(self._resident, len(hosts.local_part(chunks[0])), split=False)
-            for chunk in chunks:
-                reached |= self._train_chunk(chunk, reached, resident)
-        return {
-            name: Reached(state, health.at_the_end((state.params, state.average)))
-            for name, (state, health) in reached.items()
-        }
+        restored = dict(enumerate(map(self._restored, self.staged))) if self._first_step else {}
+        reached = dict(restored)
+        if self._first_step < self._steps and not _have_all_diverged(
+            each.health for each in reached.values()
+        ):
+            chunks, shared = self._plan(), self._resident if len(self._data) == 1 else None
+            shared = devices.place(shared, len(hosts.local_part(chunks[0])), split=False)
+            train = functools.partial(self._train_chunk, restored=restored, shared=shared)
+            # A network's convolutions keep all cores busy by themselves.
+            for of_chunk in (
+                map(train, chunks) if self._on_images else on_all_cores(train, chunks, self.engine)
+            ):
+                reached |= of_chunk
+        return [
+            Reached(state, health.at_the_end((state.params, state.average)))
+            for _, (state, health) in sorted(reached.items())
+        ]
+
+    @functools.cached_property
+    def runs(self) -> list[Run]:
+        return [each.run for each in self.staged]
+
+    @property
+    def source(self) -> Resident:
+        """The others have its shapes."""
+        return self.staged[0].source
+
+    @functools.cached_property
+    def _data(self) -> set[Hashable]:
+        return {each.data for each in self.staged}
+
+    @functools.cached_property
+    def _batches(self) -> list[Hashable]:
+        """Equal for runs that draw the same batches."""
+        return [(each.run.seed, each.data) for each in self.staged]
 
     @property
     def _first_step(self) -> int:
-        saved = self.saved.get(self.runs[0].name)
+        saved = self.saved.get(self.staged[0].key)
         return saved.step if saved else 0
 
     @property
@@ -85,16 +116,11 @@ class Sweep:
         return isinstance(self.source, ImageBatches) and not self.source.sampler.is_shared
 
     @property
-    def _device_count(self) -> int:
-        count = jax.device_count()
-        return count if hosts.are_several() else min(self.engine.devices or count, count)
-
-    @property
     def _shares_batches(self) -> bool:
         if not self._on_images:
             return False
-        batches = len(self.runs) if self._has_own_batches else len({run.seed for run in self.runs})
-        return {"auto": batches < self._device_count, "batch": True, "runs": False}[self.engine.split]
+        batches = len(self.runs) if self._has_own_batches else len(set(self._batches))
+        return {"auto": batches < self.engine.device_count, "batch": True, "runs": False}[self.engine.split]
 
     @functools.cached_property
     def _resident(self) -> Resident:
@@ -123,22 +149,22 @@ class Sweep:
 
     def _plan(self) -> list[np.ndarray]:
         """Chunks [device, group, run] of positions in `runs`."""
-        count = 1 if self._shares_batches else self._device_count
+        count = 1 if self._shares_batches else self.engine.device_count
         if self._has_own_batches or len(self.runs) == 1:  # under `vmap`, convolutions are only slower
             chunks = plan_chunks(range(len(self.runs)), capacity=1, devices=count, stack_seeds=False)
         else:
-            stacks = {"auto": not platform.on_cpu(), "always": True, "never": False}[self.engine.stack_seeds]
-            seeds = [run.seed for run in self.runs]
-            chunks = plan_chunks(seeds, self._capacity(), count, stacks and not self._on_images)
+            stacks = self.engine.stacks_seeds and not self._on_images
+            chunks = plan_chunks(self._batches, self._capacity(), count, stacks)
         if self._shares_batches or hosts.are_several():  # among several hosts, `pmap` waits for every device
-            return [repeat_last(chunk, self._device_count) for chunk in chunks]
+            return [repeat_last(chunk, self.engine.device_count) for chunk in chunks]
         return chunks
 
     def _capacity(self) -> int:
         """The runs that fit on one device. On a CPU, larger chunks of heads would not repay a compilation."""
-        room = self.engine.memory_mb * 2**20 or platform.room_for_runs(footprint.bytes_of(self._resident))
+        data = len(self._data) * footprint.bytes_of(self._resident)
+        room = self.engine.memory_mb * 2**20 or platform.room_for_runs(data)
         compiles = self._on_images or not platform.on_cpu()
-        return footprint.capacity(self._signature, [run.seed for run in self.runs], room, compiles)
+        return footprint.capacity(self._signature, self._batches, room, compiles)
 
     def _stride(self) -> int:
         """The steps in one call. One program serves to the end, so it leaves the fewest steps to drop."""
@@ -148,19 +174,25 @@ class Sweep:
         most = min(self.engine.log_steps, self._steps)
         return min(range(most, most // 2, -1), key=lambda count: -self._steps % count)
 
-    def _restored(self, run: Run) -> Reached:
-        leaves, blank = self.saved[run.name].leaves, footprint.state_shapes(self._signature)
+    def _restored(self, staged: StagedRun) -> Reached:
+        (_, leaves, health), blank = self.saved[staged.key], footprint.state_shapes(self._signature)
         require(
             [leaf.shape for leaf in leaves] == [leaf.shape for leaf in jax.tree.leaves(blank)],
-            f"The checkpoint of the run {run.name!r} is of another network. Use a new workdir.",
+            f"The checkpoint of the run {staged.run.name!r} is of another network. Use a new workdir.",
         )
-        return Reached(jax.tree.unflatten(jax.tree.structure(blank), leaves), self.saved[run.name].health)
+        return Reached(jax.tree.unflatten(jax.tree.structure(blank), leaves), health)
+
+    def _by_stage(self, positions: np.ndarray) -> Iterator[tuple[str, list[str], np.ndarray]]:
+        """The names of each stage's runs among these, and their rows."""
+        stages, names = np.array([self.staged[position].key for position in positions], object).T
+        for stage in dict.fromkeys(stages):
+            yield stage, list(names[stages == stage]), np.flatnonzero(stages == stage)
 
     def _train_chunk(
-        self, chunk: np.ndarray, restored: dict[str, Reached], resident: Tree
-    ) -> dict[str, Reached]:
+        self, chunk: np.ndarray, restored: dict[int, Reached], shared: Tree
+    ) -> dict[int, Reached]:
         positions, slots = np.unique(chunk, return_index=True)  # without the repeats that fill gaps
-        names, local = [self.runs[position].name for position in positions], hosts.local_part(chunk)
+        local, stages = hosts.local_part(chunk), list(self._by_stage(positions))
         local_runs = [self.runs[position] for position in local.flat]
         leaders = local_runs[:: local.shape[-1]]  # the first run of each group
         loaders = {run.name: self._loader(run) for run in leaders if self._is_streamed}
@@ -180,18 +212,22 @@ class Sweep:
             return groups._replace(pixels=stacked([pixels[run.name] for run in leaders], local.shape[:2]))
 
         tasks, inputs = stacked([(run.task, run.inputs) for run in local_runs])
-        groups = SeedGroup(stacked([run.seed for run in leaders], local.shape[:2]), tasks, inputs, None)
+        own = [None if shared else self.staged[position].source for position in local[..., 0].flat]
+        seeds, sources = stacked(
+            [(run.seed, source) for run, source in zip(leaders, own, strict=True)], local.shape[:2]
+        )
+        groups = SeedGroup(seeds, tasks, inputs, None, sources)
         step, steps, stride = self._first_step, self._steps, self._stride()
         end = steps if (steps - step) % stride else None
         optimisation = compiling.LIGHT if self.engine.compile == "quick" else None
         if step:
-            states = stacked([restored[run.name].state for run in local_runs])
-            health = [restored[name].health for name in names]
+            states = stacked([restored[position].state for position in local.flat])
+            health = [restored[position].health for position in positions]
         else:
             # Placed as `advance` returns them, or its second call would compile it again.
-            states = devices.place(devices.begin(groups_at(0), resident), len(local), split=True)
+            states = devices.place(devices.begin(groups_at(0), shared), len(local), split=True)
             first_params = by_run(states.params)
-            health = [Health(float(size_of(take(first_params, row)))) for row in range(len(names))]
+            health = [Health(float(size_of(take(first_params, row)))) for row in range(len(positions))]
         last_save, is_over = time.monotonic(), False
         feed = prefetched(groups_at, range(step, steps, stride))
         with contextlib.closing(feed), postponed_termination() as stop:
@@ -200,7 +236,7 @@ class Sweep:
                 while step < steps and step + stride <= first + self.engine.log_steps:
                     numbers = np.arange(step, step + stride, dtype=np.int32)
                     states, scalars = devices.advance(
-                        next(feed), states, resident, numbers, end, self._shares_batches, optimisation
+                        next(feed), states, shared, numbers, end, self._shares_batches, optimisation
                     )
                     reports.append(scalars)
                     step = min(step + stride, steps)
@@ -212,20 +248,21 @@ class Sweep:
                 )
                 health = [each.after_steps(take(means, row), first == 0) for row, each in enumerate(health)]
                 is_over = step == steps or _have_all_diverged(health)
-                if self.monitor:
-                    self.monitor.report(names, first, step, means)
+                for stage, names, rows in stages:
+                    if self.monitor:
+                        self.monitor.report(stage, names, first, step, take(means, rows))
                 is_due = hosts.on_any(time.monotonic() - last_save >= self.engine.checkpoint_seconds)
                 if is_due or stopping or is_over:
                     on_host = by_run(states)
-                    if self.checkpoints and hosts.is_primary():
-                        self.checkpoints.save(
-                            dict(zip(names, health, strict=True)), step, jax.tree.leaves(on_host)
-                        )
+                    for stage, names, rows in stages:
+                        by_name = {name: health[row] for name, row in zip(names, rows, strict=True)}
+                        self.save(stage, by_name, step, on_host if len(stages) == 1 else take(on_host, rows))
                     last_save = time.monotonic()
                 if stopping:
-                    log.info("Stopped by SIGTERM at step %d. Run the same command again to resume.", step)
+                    if stop.is_signalled or hosts.are_several():
+                        log.info("Stopped by SIGTERM at step %d. Run the same command again to resume.", step)
                     stop.exit()
-        return {name: Reached(take(on_host, row), health[row]) for row, name in enumerate(names)}
+        return {position: Reached(take(on_host, row), health[row]) for row, position in enumerate(positions)}
 
 
 def _have_all_diverged(runs: Iterable[Health]) -> bool:

@@ -60,6 +60,23 @@ class Resident(Protocol):
     def batch(self, drawn: Tree) -> Tree: ...
 
 
+class StagedRun(NamedTuple):
+    """A run with its data. Runs whose data have the same shapes can train together, whatever their stage."""
+
+    stage: str  # its folder of checkpoints
+    run: Run
+    source: Resident
+
+    @property
+    def key(self) -> tuple[str, str]:
+        return self.stage, self.run.name
+
+    @property
+    def data(self) -> tuple[int, ...]:
+        """Equal for sources of the very same arrays."""
+        return tuple(map(id, jax.tree.leaves(self.source)))
+
+
 class Sampler(Protocol):
     """A pytree of data on the device, which says what images a step needs, and makes a batch of them."""
 

@@ -1,23 +1,25 @@
-"""Trains a stage's runs: resumes them, and groups those that can share a compiled program."""
+"""Trains runs: resumes them, and groups those that can share a compiled program."""
 
-import collections
 import contextlib
 import dataclasses
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from pathlib import Path
 
+import jax
+
+from l2d_jax.core.arrays import Tree, in_groups
 from l2d_jax.errors import require
 from l2d_jax.notices import warn
 from l2d_jax.training import hosts
-from l2d_jax.training.background import postponed_termination
-from l2d_jax.training.checkpoints import Checkpoints
+from l2d_jax.training.background import in_background, postponed_termination
+from l2d_jax.training.checkpoints import Checkpoints, Saved
 from l2d_jax.training.engine import Engine
 from l2d_jax.training.footprint import signature
 from l2d_jax.training.health import UNCONFIDENT, DivergenceError, Health, label_of, warning_of
 from l2d_jax.training.step import finish
 from l2d_jax.training.sweep import Monitor, Reached, Sweep
-from l2d_jax.training.task import Resident, Run, Trained
+from l2d_jax.training.task import ImageBatches, Resident, Run, StagedRun, Trained
 
 log = logging.getLogger(__name__)
 
@@ -41,46 +43,60 @@ class Trainer:
     )
 
     def train(self, stage: str, runs: Sequence[Run], source: Resident) -> list[Trained]:
-        """Trains every run to its last step, resuming from the stage's checkpoints.
+        return self.train_together([StagedRun(stage, run, source) for run in runs])
+
+    def train_together(self, runs: Sequence[StagedRun]) -> list[Trained]:
+        """Trains every run to its last step, resuming from its stage's checkpoints.
 
         If some diverge, it raises once the others are finished, and keeps those for a call without them.
         """
-        require(len({run.name for run in runs}) == len(runs), f"Two runs of {stage} have the same name.")
-        wanted = [run for run in runs if (stage, run.name) not in self._spared]
-        reached = self._reached(stage, wanted, source) if wanted else {}
-        for run in wanted:
-            state, self.health[stage, run.name] = reached[run.name]
-            if not reached[run.name].health.has_diverged:
-                self._spared[stage, run.name] = finish(run.task, state)
-        healths = {name: each.health for name, each in reached.items()}
-        if unconfident := [label_of(stage, name) for name, each in healths.items() if each.is_unconfident]:
+        require(len({each.key for each in runs}) == len(runs), "Two runs of a stage have the same name.")
+        wanted = [each for each in runs if each.key not in self._spared]
+        for each, (state, health) in zip(wanted, self._reached(wanted) if wanted else [], strict=True):
+            self.health[each.key] = health
+            if not health.has_diverged:
+                self._spared[each.key] = finish(each.run.task, state)
+        if unconfident := [label_of(*each.key) for each in wanted if self.health[each.key].is_unconfident]:
             warn(warning_of(UNCONFIDENT, unconfident))
-        if diverged := [name for name, health in healths.items() if health.has_diverged]:
-            raise DivergenceError(diverged, stage)
-        return [self._spared.pop((stage, run.name)) for run in runs]
+        if diverged := [each for each in wanted if self.health[each.key].has_diverged]:
+            raise DivergenceError([each.run.name for each in diverged], diverged[0].stage)
+        return [self._spared.pop(each.key) for each in runs]
 
-    def _reached(self, stage: str, runs: Sequence[Run], source: Resident) -> dict[str, Reached]:
+    def _reached(self, runs: Sequence[StagedRun]) -> list[Reached]:
         with postponed_termination() as stop:
             # Hosts also wait for each other here, and so find the same checkpoints.
             if hosts.on_any(stop.is_set()):
                 stop.exit()
-        checkpoints = Checkpoints(self.folder / stage) if self.folder else None
-        saved = checkpoints.restore({run.name for run in runs}) if checkpoints else {}
-        if saved:
-            steps = " and ".join(map(str, sorted({state.step for state in saved.values()})))
-            log.info("Resuming %s: %d of %d runs from step %s.", stage, len(saved), len(runs), steps)
-        by_program = collections.defaultdict(list)
-        for run in runs:
-            step = saved[run.name].step if run.name in saved else 0
-            by_program[signature((run.task, run.inputs)), step].append(run)
-        if self.monitor:
-            total = sum(run.task.optimizer.steps for run in runs)
-            self.monitor.start(stage, total, sum(state.step for state in saved.values()))
-        reached: dict[str, Reached] = {}
-        try:
-            for alike in by_program.values():
-                reached |= Sweep(alike, source, saved, self.engine, checkpoints, self.monitor).train()
-        finally:
-            if self.monitor:
-                self.monitor.stop()
-        return reached
+        saved: dict[tuple[str, str], Saved] = {}
+
+        def program(each: StagedRun) -> Hashable:
+            images = each.data if isinstance(each.source, ImageBatches) else None  # too large to stack
+            step = saved[each.key].step if each.key in saved else 0
+            return signature((each.run.task, each.run.inputs, each.source)), images, step
+
+        with contextlib.ExitStack() as stack:
+            for stage in dict.fromkeys(each.stage for each in runs):
+                of_stage = [each.run for each in runs if each.stage == stage]
+                found = self._restore(stage, of_stage)
+                saved |= {(stage, name): state for name, state in found.items()}
+                if self.monitor:
+                    total = sum(run.task.optimizer.steps for run in of_stage)
+                    self.monitor.start(stage, total, sum(state.step for state in found.values()))
+                    stack.callback(self.monitor.stop, stage)
+            # The next steps go on while a checkpoint is written.
+            stack.enter_context(postponed_termination())
+            save = stack.enter_context(in_background(self._save, most_waiting=1))
+            return in_groups(
+                runs, program, lambda alike: Sweep(alike, saved, self.engine, save, self.monitor).train()
+            )
+
+    def _restore(self, stage: str, runs: Sequence[Run]) -> dict[str, Saved]:
+        found = Checkpoints(self.folder / stage).restore({run.name for run in runs}) if self.folder else {}
+        if found:
+            steps = " and ".join(map(str, sorted({state.step for state in found.values()})))
+            log.info("Resuming %s: %d of %d runs from step %s.", stage, len(found), len(runs), steps)
+        return found
+
+    def _save(self, stage: str, runs: dict[str, Health], step: int, states: Tree) -> None:
+        if self.folder and hosts.is_primary():
+            Checkpoints(self.folder / stage).save(runs, step, jax.tree.leaves(states))

@@ -16,6 +16,7 @@ from l2d_jax.embedding.model import EmbeddingSettings, fit_models
 from l2d_jax.expertise.predictor import Pool, PredictorJob
 from l2d_jax.expertise.predictors.registry import PREDICTORS
 from l2d_jax.training.step import SeedGroup, advance_group, begin_group
+from l2d_jax.training.trainer import Trainer
 from tests.contexts import gather_context
 from tests.samples import clustered_cases
 from tests.training import images
@@ -27,11 +28,11 @@ class Lowered(Exception):
     pass
 
 
-class Lowering:
+class Lowering(Trainer):
     """A trainer that lowers two copies of the first run for accelerators, in place of training."""
 
-    def train(self, stage, runs, source):
-        run = runs[0]
+    def train_together(self, runs):
+        _, run, source = runs[0]
         tasks, inputs = jax.tree.map(lambda leaf: np.stack([leaf, leaf]), (run.task, run.inputs))
         leaves, structure = jax.tree.flatten((SeedGroup(np.int32(0), tasks, inputs, None), source))
 
@@ -60,16 +61,16 @@ def assert_lowers(monkeypatch):
 def test_a_method(assert_lowers, name):
     context = gather_context(CASES, CASES.labels[None], [np.arange(4)], 4)
     panel = Panel(np.ones((1, 12), np.float32), np.ones((1, 12), bool), take(context, None))
-    job = MethodJob(name, 0, METHODS[name], Training(batch_size=4), panel)
-    assert_lowers(lambda trainer: fit_methods([job], CASES, trainer, "stage"))
+    job = MethodJob("stage", name, 0, METHODS[name], Training(batch_size=4), CASES, panel)
+    assert_lowers(lambda trainer: fit_methods([job], trainer))
 
 
 @pytest.mark.parametrize("name", ["embedding_nn", "embedding_fixmatch", "embedding_comatch"])
 def test_a_predictor(assert_lowers, name):
     predictor = PREDICTORS[name]
     pool = Pool(CASES, dict.fromkeys(predictor.views, CASES.features[None]))
-    job = PredictorJob(name, 0, predictor, np.arange(4), np.arange(4) > 1)
-    assert_lowers(lambda trainer: predictor.fit([job], pool, trainer, "stage"))
+    job = PredictorJob("stage", name, 0, predictor, pool, np.arange(4), np.arange(4) > 1)
+    assert_lowers(lambda trainer: predictor.fit([job], trainer))
 
 
 def test_the_embedding(assert_lowers):
@@ -79,9 +80,7 @@ def test_the_embedding(assert_lowers):
 
 @pytest.mark.slow
 def test_a_backbone_under_every_augmentation(assert_lowers):
-    program = assert_lowers(
-        lambda trainer: images.PREDICTOR.fit(images.JOBS[:1], images.POOL, trainer, "stage")
-    )
+    program = assert_lowers(lambda trainer: images.PREDICTOR.fit(images.JOBS[:1], trainer))
     assert "stablehlo.convolution" in program and "bf16" in program
 
 
@@ -89,8 +88,8 @@ def test_a_backbone_under_every_augmentation(assert_lowers):
 def test_fresh_views(assert_lowers):
     predictor, encoder = PREDICTORS["embedding_fixmatch"], Encoder(EncoderSettings("wrn-10-1", 17))
     pool = Pool(images.POOL.cases, fresh=FreshViews.of(encoder, images.IMAGES, None))
-    job = PredictorJob("run", 0, predictor, np.arange(4), np.arange(4) > 1)
-    program = assert_lowers(lambda trainer: predictor.fit([job], pool, trainer, "stage"))
+    job = PredictorJob("stage", "run", 0, predictor, pool, np.arange(4), np.arange(4) > 1)
+    program = assert_lowers(lambda trainer: predictor.fit([job], trainer))
     assert "stablehlo.convolution" in program and "callback" not in program
 
 

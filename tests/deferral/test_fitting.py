@@ -24,13 +24,21 @@ def right(cases, experts):
 
 def job(name, experts=1, training=TRAINING, observed=0.5, run="a"):
     seen = np.random.default_rng(1).random((experts, 3000)) < observed
-    return MethodJob(run, 0, METHODS[name], training, Panel((right(TRAIN, experts) & seen).astype("f"), seen))
+    return MethodJob(
+        "test",
+        run,
+        0,
+        METHODS[name],
+        training,
+        TRAIN,
+        Panel((right(TRAIN, experts) & seen).astype("f"), seen),
+    )
 
 
 @pytest.mark.parametrize("name", FIXED_PANEL)
 def test_each_method_nears_the_best_team_with_half_of_the_answers(name):
     experts = 1 if name == "triage" else 2
-    [fitted] = fit_methods([job(name, experts)], TRAIN, Trainer(), "test")
+    [fitted] = fit_methods([job(name, experts)], Trainer())
 
     def routed(cases):
         prediction, scores = fitted.decide(cases)
@@ -47,20 +55,20 @@ def test_each_method_nears_the_best_team_with_half_of_the_answers(name):
 
 def test_a_run_in_a_sweep_equals_the_same_run_alone():
     jobs = [job("triage", observed=share, run=str(share)) for share in (0.2, 1.0)]
-    together = fit_methods(jobs, TRAIN, Trainer(), "test")
-    assert_same(together[1].params, fit_methods(jobs[1:], TRAIN, Trainer(), "test")[0].params, atol=1e-4)
+    together = fit_methods(jobs, Trainer())
+    assert_same(together[1].params, fit_methods(jobs[1:], Trainer())[0].params, atol=1e-4)
 
 
 def test_fixed_probabilities_keep_the_classifiers_predictions():
     training = TRAINING.replace(train_classifier=False, hidden=4)
-    [fitted] = fit_methods([job("one_vs_all", training=training)], TRAIN, Trainer(), "test")
+    [fitted] = fit_methods([job("one_vs_all", training=training)], Trainer())
     np.testing.assert_array_equal(fitted.decide(TEST).prediction, TEST.log_probs.argmax(axis=1))
 
 
 def test_confidence_scores_by_the_observed_accuracy():
     panel = Panel(np.array([[1.0, 1, 1, 0]]), np.array([[True, True, False, True]]))
     [fitted] = fit_methods(
-        [MethodJob("a", 0, METHODS["confidence"], TRAINING, panel)], TRAIN.at(slice(4)), Trainer(), "t"
+        [MethodJob("test", "a", 0, METHODS["confidence"], TRAINING, TRAIN.at(slice(4)), panel)], Trainer()
     )
     np.testing.assert_allclose(
         fitted.decide(TEST).scores[0], 3 / 5 - np.exp(TEST.log_probs).max(axis=1), atol=1e-6

@@ -44,8 +44,11 @@ def module_of(call):
 
 
 def fit(*methods, training=TRAINING):
-    jobs = [MethodJob(str(number), 0, method, training, PANEL) for number, method in enumerate(methods)]
-    return fit_methods(jobs, CASES, Trainer(), "test")
+    jobs = [
+        MethodJob("test", str(number), 0, method, training, CASES, PANEL)
+        for number, method in enumerate(methods)
+    ]
+    return fit_methods(jobs, Trainer())
 
 
 def one_step(method, training=TRAINING):

@@ -49,7 +49,7 @@ def fit(name, train_classifier=False, query_seed=0):
     method = override(METHODS[name], {"width": 48, "sampled_experts": 3})
     if name == "pop_finetune":
         method = override(method, {"adapt_rate": 0.3})  # the larger of the rates that the studies tune over
-    return fit_methods([MethodJob("a", 0, method, training, panel)], CASES, Trainer(), "test")[0]
+    return fit_methods([MethodJob("test", "a", 0, method, training, CASES, panel)], Trainer())[0]
 
 
 def test_profiles_by_hand_with_and_without_a_self_assessment():

@@ -1,5 +1,7 @@
 """Fresh views, which the step itself augments and embeds."""
 
+import dataclasses
+
 import jax
 import numpy as np
 import pytest
@@ -24,7 +26,9 @@ ENCODER = Encoder(EncoderSettings("pixels", batch_size=4))
 PREDICTOR = EmbeddingFixMatch(Optimizer(6, 0.03, kind="sgd"), 5, 7, threshold=0.0)
 # Two experts with the same cases, and one with others. The last four images are of another split.
 ROWS = np.array([3, 25, 8]), np.array([3, 25, 8]), np.arange(10, 24)
-JOBS = [PredictorJob(str(n), 0, PREDICTOR, rows, (rows + n) % 2 > 0) for n, rows in enumerate(ROWS)]
+JOBS = [
+    PredictorJob("stage", str(n), 0, PREDICTOR, None, rows, (rows + n) % 2 > 0) for n, rows in enumerate(ROWS)
+]
 
 
 def pool_under(model):
@@ -33,7 +37,9 @@ def pool_under(model):
 
 def train(jobs=JOBS, folder=None, monitor=None):
     trainer = Trainer(Engine(log_steps=2, checkpoint_seconds=0), folder, monitor)
-    return [expertise.args[0] for expertise in PREDICTOR.fit(jobs, pool_under(None), trainer, "stage")]
+    pool = pool_under(None)
+    jobs = [dataclasses.replace(job, pool=pool) for job in jobs]
+    return [expertise.args[0] for expertise in PREDICTOR.fit(jobs, trainer)]
 
 
 def test_each_run_gets_the_embeddings_that_the_host_makes_of_its_own_cases():

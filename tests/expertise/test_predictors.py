@@ -22,8 +22,8 @@ POOL = Pool(
 
 def fit(name, budgets, correct=STRONG, settings=None):
     predictor = override(PREDICTORS[name], settings or {})
-    jobs = [PredictorJob(str(n), 0, predictor, np.arange(n), correct[:n]) for n in budgets]
-    return predictor.fit(jobs, POOL, Trainer(), "test")
+    jobs = [PredictorJob("test", str(n), 0, predictor, POOL, np.arange(n), correct[:n]) for n in budgets]
+    return predictor.fit(jobs, Trainer())
 
 
 @pytest.mark.parametrize("name", ["embedding_fixmatch", "embedding_comatch"])
@@ -68,8 +68,10 @@ def test_the_svm_takes_answers_that_are_all_alike(answer):
 
 def test_class_rates_by_hand_use_the_label_only_where_it_is_known():
     answered = Cases(np.zeros((4, 1)), np.zeros((4, 3)), np.array([0, 0, 1, 1]))
-    job = PredictorJob("a", 0, None, np.arange(4), np.array([True, True, True, False]))
-    expertise = PREDICTORS["class_rate"].fit_one(job, Pool(answered))
+    job = PredictorJob(
+        "test", "a", 0, None, Pool(answered), np.arange(4), np.array([True, True, True, False])
+    )
+    expertise = PREDICTORS["class_rate"].fit_one(job)
     new = Cases(np.zeros((3, 1)), np.log([[0.5, 0.25, 0.25]] * 3), np.arange(3))
     np.testing.assert_allclose(expertise(new), [3.5 / 4, 2.5 / 4, 0.75])
     np.testing.assert_allclose(expertise(new.unlabelled()), 0.78125)

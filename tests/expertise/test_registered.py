@@ -17,8 +17,8 @@ VIEWS = {"weak": CASES.features[None] + 1, "strong": CASES.features[None] + 2}
 def fitted(fit, views=VIEWS, **settings):
     register_predictor("mine", fit)
     predictor = dataclasses.replace(PREDICTORS["mine"], **settings)
-    job = PredictorJob("a", 3, predictor, ROWS, CORRECT)
-    return predictor.fit([job], Pool(CASES, views), Trainer(), "test")[0]
+    job = PredictorJob("test", "a", 3, predictor, Pool(CASES, views), ROWS, CORRECT)
+    return predictor.fit([job], Trainer())[0]
 
 
 def test_it_learns_from_the_answered_cases_with_its_settings():

@@ -15,11 +15,12 @@ ROWS = np.arange(100)
 
 
 def fit(*jobs):
+    pool = Pool(CASES)
     planned = [
-        PredictorJob(str(number), 0, baselines.EmbeddingSVM(penalty), rows, correct[rows])
+        PredictorJob("test", str(number), 0, baselines.EmbeddingSVM(penalty), pool, rows, correct[rows])
         for number, (penalty, rows, correct) in enumerate(jobs)
     ]
-    return baselines.EmbeddingSVM.fit(planned, Pool(CASES), Trainer(), "test")
+    return baselines.EmbeddingSVM.fit(planned, Trainer())
 
 
 def test_svms_that_share_a_draw_each_equal_scikit_learns_own():

@@ -29,7 +29,10 @@ IMAGES = patterned_images(np.random.default_rng(0), LABELS, (14, 14, 3))
 POOL = Pool(Cases(None, None, LABELS, images=IMAGES))
 SETTINGS = {"backbone.name": "wrn-10-1", "backbone.size": 15, "labelled_batch": 8, "unlabelled_batch": 4}
 PREDICTOR = override(CoMatch(), SETTINGS | {"optimizer.steps": 3, "threshold": 0.0})
-JOBS = [PredictorJob(str(n), n % 2, PREDICTOR, np.arange(32 - n), LABELS[: 32 - n] > 0) for n in range(5)]
+JOBS = [
+    PredictorJob("stage", str(n), n % 2, PREDICTOR, POOL, np.arange(32 - n), LABELS[: 32 - n] > 0)
+    for n in range(5)
+]
 
 
 # Devices round differently, which now and then flips a ReLU and changes a gradient by far more. No other test
@@ -38,7 +41,7 @@ JOBS = [PredictorJob(str(n), n % 2, PREDICTOR, np.arange(32 - n), LABELS[: 32 - 
 def train(runs, folder=None, monitor=None, log_steps=1):
     """For each run, the features that its backbone gives, and the head's weights and state."""
     trainer = Trainer(Engine(log_steps=log_steps, checkpoint_seconds=0), folder, monitor)
-    networks = [expertise.args[1] for expertise in PREDICTOR.fit(JOBS[:runs], POOL, trainer, "stage")]
+    networks = [expertise.args[1] for expertise in PREDICTOR.fit(JOBS[:runs], trainer)]
     return jax.tree.leaves([(encoder.encode(IMAGES), head) for encoder, *head in networks])
 
 

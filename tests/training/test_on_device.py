@@ -42,7 +42,7 @@ def classifier(trainer):
 
 def predictor(trainer, name, pool, **settings):
     chosen = PREDICTORS[name].replace(optimizer=OPTIMIZER, labelled_batch=2, unlabelled_batch=2, **settings)
-    chosen.fit([PredictorJob("run", 0, chosen, np.arange(4), np.arange(4) > 1)], pool, trainer, "stage")
+    chosen.fit([PredictorJob("stage", "run", 0, chosen, pool, np.arange(4), np.arange(4) > 1)], trainer)
 
 
 def cached_views(trainer):
@@ -63,7 +63,7 @@ def method(trainer, fit=fit_methods, cases=CASES):
     context = gather_context(CASES, CASES.labels[None], [np.arange(4)], 4)
     panel = Panel(np.ones((1, 12), np.float32), np.ones((1, 12), bool), take(context, None))
     training = Training(OPTIMIZER, 4, backbone=BACKBONE)
-    fit([MethodJob("run", 0, METHODS["pop_qi"].replace(width=8), training, panel)], cases, trainer, "stage")
+    fit([MethodJob("stage", "run", 0, METHODS["pop_qi"].replace(width=8), training, cases, panel)], trainer)
 
 
 def method_over_a_backbone(trainer):
@@ -75,9 +75,9 @@ ON_IMAGES = (classifier, fresh_views, plain_predictor, method_over_a_backbone)
 
 
 class Guarded(Trainer):
-    def train(self, *arguments):
+    def train_together(self, *arguments):
         with jax.transfer_guard("disallow"):
-            return super().train(*arguments)
+            return super().train_together(*arguments)
 
 
 @pytest.mark.parametrize("stage", slow_but(ON_FEATURES, ON_FEATURES + ON_IMAGES))

@@ -29,7 +29,7 @@ class Interrupt:
 
     def start(self, *_): ...
 
-    def stop(self): ...
+    def stop(self, stage): ...
 
     def report(self, *_):
         self.reports -= 1
@@ -38,10 +38,10 @@ class Interrupt:
 
 
 def interrupted(folder, runs, source=SOURCE):
-    trainer = Trainer(Engine(log_steps=10, checkpoint_seconds=0), folder, Interrupt(2))
+    trainer = Trainer(Engine(log_steps=10, checkpoint_seconds=0, cores=1), folder, Interrupt(2))
     with pytest.raises(KeyboardInterrupt):
         trainer.train("toy", runs, source)
-    return dataclasses.replace(trainer, monitor=None)
+    return Trainer(dataclasses.replace(trainer.engine, cores=0), folder)
 
 
 def test_it_finds_the_ridge_solution_and_carries_state():
@@ -72,7 +72,7 @@ def test_a_run_inside_a_sweep_equals_the_same_run_alone(engine):
 
 
 class Reports(Interrupt):
-    def report(self, names, first, last, scalars):
+    def report(self, stage, names, first, last, scalars):
         self.reports.append((first, last, *scalars["loss"]))
 
 

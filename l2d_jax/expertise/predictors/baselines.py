@@ -16,7 +16,7 @@ from l2d_jax.core.cases import Cases
 from l2d_jax.core.memo import OnceForEach
 from l2d_jax.embedding.kernel import rbf
 from l2d_jax.embedding.ridge import FOLDS
-from l2d_jax.expertise.predictor import Expertise, OneAtATime, Pool, PredictorJob, Uncalibrated
+from l2d_jax.expertise.predictor import Expertise, OneAtATime, PredictorJob, Uncalibrated
 from l2d_jax.settings import static
 from l2d_jax.training.trainer import Trainer
 
@@ -29,7 +29,7 @@ def _constant(probability: float) -> Expertise:
 
 @dataclasses.dataclass(frozen=True)
 class AlwaysCorrect(OneAtATime):
-    def fit_one(self, job: PredictorJob, pool: Pool) -> Expertise:
+    def fit_one(self, job: PredictorJob) -> Expertise:
         return _constant(1.0)
 
 
@@ -39,7 +39,7 @@ class ConstantRate(OneAtATime):
 
     calibrated: ClassVar[bool] = True
 
-    def fit_one(self, job: PredictorJob, pool: Pool) -> Expertise:
+    def fit_one(self, job: PredictorJob) -> Expertise:
         return _constant(float(job.correct.mean()))
 
 
@@ -49,10 +49,10 @@ class ClassRate(OneAtATime):
 
     smoothing: float = static(2.0, 1e-6)  # the overall accuracy counts as so many cases
 
-    def fit_one(self, job: PredictorJob, pool: Pool) -> Expertise:
-        labels, correct = np.asarray(pool.cases.labels[job.rows]), job.correct
-        right = np.bincount(labels, correct, pool.cases.classes)
-        seen = np.bincount(labels, minlength=pool.cases.classes)
+    def fit_one(self, job: PredictorJob) -> Expertise:
+        labels, correct = np.asarray(job.pool.cases.labels[job.rows]), job.correct
+        right = np.bincount(labels, correct, job.pool.cases.classes)
+        seen = np.bincount(labels, minlength=job.pool.cases.classes)
         rates = (right + self.smoothing * correct.mean()) / (seen + self.smoothing)
         return lambda cases: np.exp(cases.log_probs) @ rates if cases.labels is None else rates[cases.labels]
 
@@ -69,15 +69,16 @@ class EmbeddingSVM:
 
     views: ClassVar[tuple[str, ...]] = ()
     calibrated: ClassVar[bool] = False
+    runs_alone: ClassVar[bool] = False
 
     @staticmethod
-    def fit(jobs: Sequence[PredictorJob], pool: Pool, trainer: Trainer, stage: str) -> list[Expertise]:
-        return in_groups(jobs, lambda job: tuple(job.rows.tolist()), functools.partial(_fit_draw, pool))
+    def fit(jobs: Sequence[PredictorJob], trainer: Trainer) -> list[Expertise]:
+        return in_groups(jobs, lambda job: (job.pool, *job.rows.tolist()), _fit_draw)
 
 
-def _fit_draw(pool: Pool, jobs: list[PredictorJob]) -> list[Expertise]:
+def _fit_draw(jobs: list[PredictorJob]) -> list[Expertise]:
     """SVMs that have the same rows share their kernel, which is most of the work, in predicting too."""
-    features = np.asarray(pool.cases.features[jobs[0].rows])
+    features = np.asarray(jobs[0].pool.cases.features[jobs[0].rows])
     gamma = 1 / (features.shape[1] * (float(features.var()) or 1.0))
 
     def gram() -> np.ndarray:

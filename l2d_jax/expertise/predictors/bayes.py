@@ -17,8 +17,8 @@ from l2d_jax.expertise.predictor import Expertise, OneAtATime, Pool, PredictorJo
 class BayesPredictor(OneAtATime):
     calibrated: ClassVar[bool] = True
 
-    def fit_one(self, job: PredictorJob, pool: Pool) -> Expertise:
-        return fit_one(pool, job.rows, job.correct)
+    def fit_one(self, job: PredictorJob) -> Expertise:
+        return fit_one(job.pool, job.rows, job.correct)
 
     def fit_jointly(self, pool: Pool, reviews: Reviews, experts: int) -> list[Expertise]:
         """Each expert borrows from the others."""

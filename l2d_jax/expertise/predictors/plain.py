@@ -8,11 +8,12 @@ from typing import ClassVar
 import numpy as np
 from jax.tree_util import Partial
 
+from l2d_jax.core.arrays import in_groups
 from l2d_jax.core.cases import Cases
 from l2d_jax.embedding.backbone import Backbone
 from l2d_jax.embedding.backbone_training import TrainedNetwork, train_end_to_end
 from l2d_jax.errors import require
-from l2d_jax.expertise.predictor import Expertise, Pool, PredictorJob
+from l2d_jax.expertise.predictor import Expertise, PredictorJob
 from l2d_jax.expertise.predictors.batches import pick_views, unlabelled_count
 from l2d_jax.expertise.predictors.ssl import PUBLISHED, EmbeddingCoMatch, EmbeddingFixMatch, as_runs
 from l2d_jax.training.optimizer import Optimizer
@@ -30,22 +31,25 @@ class _OnImages:
     backbone: Backbone = Backbone("wrn-28-2")
     views: ClassVar[tuple[str, ...]] = ()
     feature_length: ClassVar[float | None] = None
+    runs_alone: ClassVar[bool] = True
 
     @staticmethod
-    def fit(jobs: Sequence[PredictorJob], pool: Pool, trainer: Trainer, stage: str) -> list[Expertise]:
-        images = pool.cases.images
-        require(images is not None, "fixmatch and comatch need a study's images. Choose another predictor.")
-        backbones, picker = (
-            [job.predictor.backbone for job in jobs],
-            Partial(pick_views, unlabelled_count(pool)),
-        )
-        # Padded together, so that all budgets share a program. Each has a batch of its own, and so slot 0.
-        runs = [dataclasses.replace(run, inputs=run.inputs._replace(slot=0)) for run in as_runs(jobs)]
-        networks = train_end_to_end(trainer, stage, runs, backbones, images, picker)
-        return [
-            functools.partial(_predict, job.predictor, network)
-            for job, network in zip(jobs, networks, strict=True)
-        ]
+    def fit(jobs: Sequence[PredictorJob], trainer: Trainer) -> list[Expertise]:
+        return in_groups(jobs, lambda job: (job.stage, job.pool), functools.partial(_fit_networks, trainer))
+
+
+def _fit_networks(trainer: Trainer, jobs: list[PredictorJob]) -> list[Expertise]:
+    """Of one stage and pool."""
+    pool, backbones = jobs[0].pool, [job.predictor.backbone for job in jobs]
+    images, picker = pool.cases.images, Partial(pick_views, unlabelled_count(pool))
+    require(images is not None, "fixmatch and comatch need a study's images. Choose another predictor.")
+    # Padded together, so that all budgets share a program. Each has a batch of its own, and so slot 0.
+    runs = [dataclasses.replace(run, inputs=run.inputs._replace(slot=0)) for run in as_runs(jobs)]
+    networks = train_end_to_end(trainer, jobs[0].stage, runs, backbones, images, picker)
+    return [
+        functools.partial(_predict, job.predictor, network)
+        for job, network in zip(jobs, networks, strict=True)
+    ]
 
 
 @pytree_dataclass

@@ -9,7 +9,7 @@ import numpy as np
 
 from l2d_jax.core.cases import Cases
 from l2d_jax.errors import require
-from l2d_jax.expertise.predictor import Expertise, OneAtATime, Pool, PredictorJob
+from l2d_jax.expertise.predictor import Expertise, OneAtATime, PredictorJob
 from l2d_jax.expertise.predictors.registry import PREDICTORS
 from l2d_jax.registration import UserFunction, with_settings
 
@@ -21,8 +21,10 @@ _FIT_INPUTS = (*_CASE_INPUTS, "correct", *(f"pool_{name}" for name in _CASE_INPU
 @dataclasses.dataclass(frozen=True)
 class _Registered(OneAtATime):
     function: ClassVar[UserFunction]
+    runs_alone: ClassVar[bool] = True
 
-    def fit_one(self, job: PredictorJob, pool: Pool) -> Expertise:
+    def fit_one(self, job: PredictorJob) -> Expertise:
+        pool = job.pool
         require(
             set(self.views) <= pool.views.keys(),
             f"With views.source=fresh there are no cached views for {self.function.role}. Choose another.",

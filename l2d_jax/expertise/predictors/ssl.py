@@ -12,13 +12,13 @@ from l2d_jax.backend.kernels import one_run_at_a_time, product
 from l2d_jax.core import ssl as formulas
 from l2d_jax.core.arrays import Tree, in_groups
 from l2d_jax.core.cases import Cases
-from l2d_jax.expertise.predictor import Expertise, Pool, PredictorJob
+from l2d_jax.expertise.predictor import Expertise, PredictorJob
 from l2d_jax.expertise.predictors.batches import Answers, FreshSampler, ViewBatches
 from l2d_jax.networks.heads import MLP, Head
 from l2d_jax.settings import static, traced
 from l2d_jax.training.optimizer import Optimizer
 from l2d_jax.training.pytree import pytree_dataclass
-from l2d_jax.training.task import Outcome, Run, Step
+from l2d_jax.training.task import Outcome, Run, StagedRun, Step
 from l2d_jax.training.trainer import Trainer
 
 HEAD = Head(2)
@@ -40,6 +40,7 @@ class EmbeddingNN:
     views: ClassVar[tuple[str, ...]] = ()
     kinds: ClassVar[tuple[str, ...]] = ()  # of the views that its loss reads
     calibrated: ClassVar[bool] = False
+    runs_alone: ClassVar[bool] = False
     feature_length: ClassVar[float | None] = FEATURE_LENGTH
 
     @property
@@ -68,21 +69,27 @@ class EmbeddingNN:
         return Outcome(formulas.cross_entropy(self.logits(params, features), targets).mean())
 
     @staticmethod
-    def fit(jobs: Sequence[PredictorJob], pool: Pool, trainer: Trainer, stage: str) -> list[Expertise]:
-        def train(group: list[PredictorJob]) -> list[Expertise]:
-            views, sizes = group[0].predictor.views, group[0].predictor.batch_sizes
-            runs = as_runs(group)
-            source = (
-                FreshSampler.batches(pool, [run.inputs for run in runs], views, sizes)
-                if views and pool.fresh
-                else ViewBatches.of(pool, views, *sizes)
-            )
-            return [
-                functools.partial(EmbeddingNN.p_correct, params)
-                for params, _ in trainer.train(stage, runs, source)
-            ]
+    def fit(jobs: Sequence[PredictorJob], trainer: Trainer) -> list[Expertise]:
+        staged = in_groups(jobs, lambda job: (job.stage, job.pool, job.predictor.batch_sizes), _with_batches)
+        return [
+            functools.partial(EmbeddingNN.p_correct, params) for params, _ in trainer.train_together(staged)
+        ]
 
-        return in_groups(jobs, lambda job: job.predictor.batch_sizes, train)
+
+def _with_batches(jobs: list[PredictorJob]) -> list[StagedRun]:
+    """Of one stage, pool and size of batch."""
+    pool, views, sizes, runs = (
+        jobs[0].pool,
+        jobs[0].predictor.views,
+        jobs[0].predictor.batch_sizes,
+        as_runs(jobs),
+    )
+    source = (
+        FreshSampler.batches(pool, [run.inputs for run in runs], views, sizes)
+        if views and pool.fresh
+        else ViewBatches.of(pool, views, *sizes)
+    )
+    return [StagedRun(jobs[0].stage, run, source) for run in runs]
 
 
 def as_runs(jobs: Sequence[PredictorJob]) -> list[Run]:

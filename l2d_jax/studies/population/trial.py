@@ -79,6 +79,7 @@ class PopulationTrial:
         # Real people need a workdir of their own, so all rosters' training experts answer the same cases.
         answered = next(iter(rosters.values())).training.answered[:, : self._data.rows("test").start]
         self._in_scope = embedded.known.replace(is_in_scope=answered.any(axis=0))
+        self._corrupted = self._corrupt() if any(study.corruption) else {}
 
     def answered(self, row: Row) -> tuple[np.ndarray, np.ndarray]:
         answers = self._trained_with(row)
@@ -157,8 +158,7 @@ class PopulationTrial:
             "wrong": np.asarray(posterior.wrong[:PROFILES_KEPT]),
         }
 
-    @functools.cached_property
-    def _corrupted(self) -> dict[float, Cases]:
+    def _corrupt(self) -> dict[float, Cases]:
         """By level, the cases with the test images and the unseen experts' context images corrupted."""
         frozen, (clean, classify) = self._source.frozen, self._embedded.to_defer
         assert classify is not None

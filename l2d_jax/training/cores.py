@@ -1,0 +1,55 @@
+"""Keeps all of a CPU's cores busy with work that is too small to be split over them."""
+
+import concurrent.futures
+import contextvars
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+from l2d_jax.backend import platform
+from l2d_jax.training.background import postponed_termination
+from l2d_jax.training.engine import Engine
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+_share: contextvars.ContextVar[int] = contextvars.ContextVar("cores", default=0)  # of a thread of ours
+
+
+def on_all_cores(function: Callable[[T], R], items: Sequence[T], engine: Engine) -> list[R]:
+    """The function's result for each item, begun in their order, with a thread for each core.
+
+    JAX and NumPy let other threads run while they compile or compute. So one item's steps overlap another's
+    compiling and scoring, as they would not on virtual devices. A SIGTERM, an interrupt or an error stops all
+    items at their next report of the loss. Accelerators get one item at a time, and so do several devices,
+    whose programs could otherwise wait for each other.
+    """
+    if len(items) < 2 or not platform.on_cpu() or engine.device_count > 1 or (cores := _cores(engine)) < 2:
+        return list(map(function, items))
+    threads = min(cores, len(items))
+
+    def call(item: T) -> R:
+        if stop.is_set():
+            stop.exit()
+        _share.set(cores // threads)
+        return function(item)
+
+    with postponed_termination() as stop, concurrent.futures.ThreadPoolExecutor(threads) as pool:
+        try:
+            futures = [pool.submit(contextvars.copy_context().run, call, item) for item in items]
+            concurrent.futures.wait(futures, return_when=concurrent.futures.FIRST_EXCEPTION)
+        except BaseException:
+            stop.set()
+            raise
+        if any(future.done() and future.exception() for future in futures):
+            stop.set()
+            errors = filter(None, [future.exception() for future in futures])
+            raise min(
+                errors, key=lambda error: isinstance(error, SystemExit)
+            )  # the cause, not those it stopped
+    return [future.result() for future in futures]
+
+
+def _cores(engine: Engine) -> int:
+    import joblib  # here, so that an accelerator's benchmark runs without it
+
+    return _share.get() or engine.cores or joblib.cpu_count()
