@@ -12,6 +12,7 @@ from l2d_jax.notices import warn
 
 _NVIDIA_DEVICES = Path("/dev")
 _CPU_BYTES = 2**31  # a CPU reports no memory of its own, and gains nothing from larger chunks
+_CPU_BYTES_FOR_HEADS = 2**27  # larger chunks overflow its caches, and take a fifth longer
 SMALL_BATCH, _LARGE_BATCH = 32, 256  # several devices get less, since they share each file of the cache
 _BYTES_A_PIXEL = 2000  # two batches are in flight, and other stages' arrays stay on the device
 
@@ -49,6 +50,10 @@ def device_bytes() -> int:
 def room_for_runs(data_bytes: int) -> int:
     """Half of what the data leaves, since other stages' arrays stay on the device too."""
     return (device_bytes() - (0 if on_cpu() else data_bytes)) // 2
+
+
+def room_for_heads(data_bytes: int) -> int:
+    return _CPU_BYTES_FOR_HEADS if on_cpu() else room_for_runs(data_bytes)
 
 
 def log_devices(most: int = 0) -> None:

@@ -64,10 +64,11 @@ def budget_curve(scores: Array, model_correct: Array, expert_correct: Array) -> 
     )
     xp = namespace_of(scores, model_correct, expert_correct)
     ranking = _rank(xp, scores)
+    tie_start = xp.searchsorted(ranking.tie_stop, ranking.tie_stop)
 
     def mean_within_ties(correct: Array) -> Array:
         totals = _running_totals(xp, correct, ranking)
-        return (totals[ranking.tie_stop] - totals[ranking.tie_start]) / (ranking.tie_stop - ranking.tie_start)
+        return (totals[ranking.tie_stop] - totals[tie_start]) / (ranking.tie_stop - tie_start)
 
     model, expert = mean_within_ties(model_correct), mean_within_ties(expert_correct)
     cases = len(model)
@@ -208,11 +209,10 @@ def _f_of_counts(xp: Any, true_positives: Array, predicted: Array, actual: Array
 
 
 class _Ranking(NamedTuple):
-    """Cases from the highest score down. Each lies in a run of equal scores, `tie_start:tie_stop`."""
+    """Cases from the highest score down. Each lies in a run of equal scores, which ends before `tie_stop`."""
 
     order: Array
     scores: Array
-    tie_start: Array
     tie_stop: Array
 
 
@@ -220,8 +220,7 @@ def _rank(xp: Any, scores: Array) -> _Ranking:
     negated = -xp.asarray(scores, float)
     order = xp.argsort(negated, stable=False)
     ascending = negated[order]
-    tie_start, tie_stop = (xp.searchsorted(ascending, ascending, side=side) for side in ("left", "right"))
-    return _Ranking(order, -ascending, tie_start, tie_stop)
+    return _Ranking(order, -ascending, xp.searchsorted(ascending, ascending, side="right"))
 
 
 def _running_totals(xp: Any, values: Array, ranking: _Ranking) -> Array:

@@ -38,7 +38,7 @@ class _Classify:
 
     def loss(self, params: Tree, state: Tree, step: Step) -> Outcome:
         features, labels = step.batch.arrays
-        _, logits = self.network.apply(params, features, train=True, rngs={"dropout": step.key})
+        _, logits = self.network.apply(params, features, step.key)
         return Outcome(optax.softmax_cross_entropy_with_integer_labels(logits, labels).mean())
 
 
@@ -54,7 +54,9 @@ class Standardiser:
         return cls(features.mean(axis=0), float(np.sqrt(features.var(axis=0).mean())) or 1.0)
 
     def __call__(self, features: np.ndarray) -> np.ndarray:
-        return (features - self.mean) / self.scale
+        centred = features - self.mean
+        centred /= self.scale  # in place, since a study's features take 100 MB
+        return centred
 
 
 class EmbeddingOutputs(NamedTuple):

@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 
 from l2d_jax.core.scores import fit_threshold
-from l2d_jax.routing.policy import NOBODY, Handover, Policy
+from l2d_jax.routing.policy import NOBODY, Handover, Policy, most_deferred
 from l2d_jax.settings import static
 
 
@@ -32,8 +32,11 @@ class Routing:
 
 def defer(scores: np.ndarray, threshold: float, budget: float = 1.0) -> np.ndarray:
     """Whether each case is deferred: the highest scores that reach the threshold, up to the budget."""
+    reaches = (scores.astype(float) >= threshold) & (scores > -np.inf)
+    if np.count_nonzero(reaches) <= most_deferred(budget, len(scores)):  # the policy has nothing to choose
+        return reaches
     # Ranks stand for the gains, since scores are on any scale and the threshold may be infinite.
     rank = 1 + np.unique(scores, return_inverse=True)[1]
-    gain = np.where((scores.astype(float) >= threshold) & (scores > -np.inf), rank, 0)
+    gain = np.where(reaches, rank, 0)
     one_expert = Policy(np.arange(len(scores)), np.arange(1), np.zeros(1), np.ones(1, bool), budget=budget)
     return one_expert.hand_over(lambda case, _: Handover(gain[case])).expert != NOBODY

@@ -23,7 +23,7 @@ def on_all_cores(function: Callable[[T], R], items: Sequence[T], engine: Engine)
     items at their next report of the loss. Accelerators get one item at a time, and so do several devices,
     whose programs could otherwise wait for each other.
     """
-    if len(items) < 2 or not platform.on_cpu() or engine.device_count > 1 or (cores := _cores(engine)) < 2:
+    if len(items) < 2 or (cores := at_once(engine)) < 2:
         return list(map(function, items))
     threads = min(cores, len(items))
 
@@ -49,7 +49,10 @@ def on_all_cores(function: Callable[[T], R], items: Sequence[T], engine: Engine)
     return [future.result() for future in futures]
 
 
-def _cores(engine: Engine) -> int:
+def at_once(engine: Engine) -> int:
+    """How many items `on_all_cores` would work on at a time."""
+    if not platform.on_cpu() or engine.device_count > 1:
+        return 1
     import joblib  # here, so that an accelerator's benchmark runs without it
 
     return _share.get() or engine.cores or joblib.cpu_count()

@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import functools
 import logging
+import math
 import time
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import NamedTuple, Protocol
@@ -18,7 +19,7 @@ from l2d_jax.training import devices, footprint, hosts
 from l2d_jax.training.background import postponed_termination, prefetched
 from l2d_jax.training.checkpoints import Saved
 from l2d_jax.training.chunks import plan_chunks, repeat_last
-from l2d_jax.training.cores import on_all_cores
+from l2d_jax.training.cores import at_once, on_all_cores
 from l2d_jax.training.engine import Engine
 from l2d_jax.training.health import Health, size_of
 from l2d_jax.training.step import SeedGroup, TrainState, image_rows
@@ -160,11 +161,16 @@ class Sweep:
         return chunks
 
     def _capacity(self) -> int:
-        """The runs that fit on one device. On a CPU, larger chunks of heads would not repay a compilation."""
+        """The runs that fit on one device, and few enough that each core of a CPU gets a chunk of heads.
+
+        There, larger chunks of heads would not repay a compilation.
+        """
         data = len(self._data) * footprint.bytes_of(self._resident)
-        room = self.engine.memory_mb * 2**20 or platform.room_for_runs(data)
+        room_for = platform.room_for_runs if self._on_images else platform.room_for_heads
+        room = self.engine.memory_mb * 2**20 or room_for(data)
         compiles = self._on_images or not platform.on_cpu()
-        return footprint.capacity(self._signature, self._batches, room, compiles)
+        fitting = footprint.capacity(self._signature, self._batches, room, compiles)
+        return fitting if self._on_images else min(fitting, math.ceil(len(self.runs) / at_once(self.engine)))
 
     def _stride(self) -> int:
         """The steps in one call. One program serves to the end, so it leaves the fewest steps to drop."""

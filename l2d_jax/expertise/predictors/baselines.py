@@ -21,6 +21,7 @@ from l2d_jax.settings import static
 from l2d_jax.training.trainer import Trainer
 
 _BLOCK = 256  # support vectors in one product, so that one compiled shape serves every draw
+_CASES = 1024  # in that product, so that its kernel stays in a CPU's cache
 
 
 def _constant(probability: float) -> Expertise:
@@ -73,10 +74,11 @@ class EmbeddingSVM:
 
     @staticmethod
     def fit(jobs: Sequence[PredictorJob], trainer: Trainer) -> list[Expertise]:
-        return in_groups(jobs, lambda job: (job.pool, *job.rows.tolist()), _fit_draw)
+        fit_draw = functools.partial(_fit_draw, max(len(job.rows) for job in jobs))
+        return in_groups(jobs, lambda job: (job.pool, *job.rows.tolist()), fit_draw)
 
 
-def _fit_draw(jobs: list[PredictorJob]) -> list[Expertise]:
+def _fit_draw(longest: int, jobs: list[PredictorJob]) -> list[Expertise]:
     """SVMs that have the same rows share their kernel, which is most of the work, in predicting too."""
     features = np.asarray(jobs[0].pool.cases.features[jobs[0].rows])
     gamma = 1 / (features.shape[1] * (float(features.var()) or 1.0))
@@ -92,12 +94,13 @@ def _fit_draw(jobs: list[PredictorJob]) -> list[Expertise]:
         model = _machine(jobs[place]).fit(kernel, jobs[place].correct)
         weights[model.support_, place], intercepts[place] = model.dual_coef_[0], model.intercept_[0]
     is_support = weights.any(axis=1)
-    blocks = _in_blocks(features[is_support]), _in_blocks(weights[is_support])
+    support = features[is_support], weights[is_support]
 
     @OnceForEach
     def values(cases: Cases) -> np.ndarray:
-        of_block = functools.partial(_decision_values, jnp.asarray(cases.features), gamma)
-        return special.expit(sum(map(np.asarray, map(of_block, *blocks))) + intercepts)
+        blocks = [_in_blocks(rows, longest) for rows in support]
+        decisions = _decision_values(cases.features, gamma, *blocks, -(-len(support[0]) // _BLOCK))
+        return special.expit(np.asarray(decisions) + intercepts)
 
     def expertise(place: int, job: PredictorJob) -> Expertise:
         if place not in mixed:
@@ -111,14 +114,26 @@ def _machine(job: PredictorJob) -> svm.SVC:
     return svm.SVC(C=job.predictor.penalty, kernel="precomputed")
 
 
-def _in_blocks(rows: np.ndarray) -> np.ndarray:
-    return np.pad(rows, ((0, -len(rows) % _BLOCK), (0, 0))).reshape(-1, _BLOCK, rows.shape[1])
+def _in_blocks(rows: np.ndarray, length: int) -> np.ndarray:
+    padding = length + -length % _BLOCK - len(rows)
+    return np.pad(rows, ((0, padding), (0, 0))).reshape(-1, _BLOCK, rows.shape[1])
 
 
 @jax.jit
-def _decision_values(features: jax.Array, gamma: float, vectors: jax.Array, weights: jax.Array) -> jax.Array:
-    """[case, machine]. Large weights of either sign cancel, and accelerators round by default."""
-    return jnp.matmul(rbf(features, vectors, gamma), weights, precision="highest")
+def _decision_values(
+    features: jax.Array, gamma: float, vectors: jax.Array, weights: jax.Array, blocks: int
+) -> jax.Array:
+    """[case, machine], from the first so many blocks of support vectors."""
+
+    def of_case(case: jax.Array) -> jax.Array:
+        def with_block(block: int, total: jax.Array) -> jax.Array:
+            kernel = rbf(case[None], vectors[block], gamma)[0]
+            # Large weights of either sign cancel, and accelerators round by default.
+            return total + jnp.matmul(kernel, weights[block], precision="highest")
+
+        return jax.lax.fori_loop(0, blocks, with_block, jnp.zeros(weights.shape[2]))
+
+    return jax.lax.map(of_case, features, batch_size=_CASES)
 
 
 def _calibration(job: PredictorJob, gram: Callable[[], np.ndarray]) -> Callable[[np.ndarray], np.ndarray]:

@@ -159,7 +159,10 @@ class Records:
         # A dictionary of values that hardly repeat would double the time, and add half to the size.
         repeating = [name for name in table.column_names if name not in ("case", "score")]
         with atomically(self.predictions_path(run)) as scratch:
-            pq.write_table(table, scratch, compression="zstd", use_dictionary=repeating)
+            # Statistics would add two thirds to the time, and could spare a reader only a small file.
+            pq.write_table(
+                table, scratch, compression="zstd", use_dictionary=repeating, write_statistics=False
+            )
 
     def _write_weights(self, run: str, weights: Sequence[Any]) -> None:
         arrays = {
