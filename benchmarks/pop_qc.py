@@ -30,9 +30,13 @@ class PopQCStep(DeferralWork):
     def forward(self, params, rows):
         head, layers = params["classifier"]["params"], params["rejector"]["params"]
         context, features = self.context, self.table.features.index_select(0, rows)
-        classes = layers["Embed_0"]["embedding"]
-        embedded = [functional.embedding(ids, classes) for ids in (context.cases.labels, context.answers)]
-        items = mlp(layers["items"], torch.cat([SHORTER * context.cases.features, *embedded], dim=-1))
+        classes, first = layers["Embed_0"]["embedding"], layers["items"]["Dense_0"]
+        weight, *of_classes = first["weight"].split([WIDTH, classes.shape[1], classes.shape[1]], dim=1)
+        items = functional.linear(SHORTER * context.cases.features, weight, first["bias"][:, 0])
+        for ids, block in zip((context.cases.labels, context.answers), of_classes, strict=True):
+            items = items + functional.embedding(ids, classes @ block.T)
+        for number in range(1, len(layers["items"])):
+            items = dense(layers["items"][f"Dense_{number}"], items.relu())
         normal = layer_norm(layers["LayerNorm_0"], items)
         items = items + self._attention(layers["self_attention"], normal, normal, normal)
         values = layer_norm(layers["LayerNorm_1"], items)

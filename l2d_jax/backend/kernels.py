@@ -57,7 +57,15 @@ def _cpu_product(small: jax.Array, large: jax.Array) -> jax.Array:
 
 def _backward(operands: tuple[jax.Array, jax.Array], grad: jax.Array) -> tuple[jax.Array, jax.Array]:
     small, large = operands
-    return grad @ large.mT, _cpu_product(small.mT, grad)
+    is_flat = (
+        grad.ndim > 2 and grad.shape[-2] < large.shape[-2]
+    )  # as in attention, where this halves the time
+    of_small = (
+        jax.lax.optimization_barrier(large @ jax.lax.optimization_barrier(grad.mT)).mT
+        if is_flat
+        else grad @ large.mT
+    )
+    return of_small, _cpu_product(small.mT, grad)
 
 
 _cpu_product.defvjp(lambda *operands: (_cpu_product(*operands), operands), _backward)

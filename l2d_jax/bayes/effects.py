@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from flax import struct
 
+from l2d_jax.core.arguments import namespace_of
 from l2d_jax.core.arrays import Array
 from l2d_jax.core.cases import Cases
 from l2d_jax.embedding.kernel import KernelBasis
@@ -57,7 +58,7 @@ class Effects:
     def fit(cls, cases: Cases) -> "Effects":
         features, labels = np.asarray(cases.features), np.asarray(cases.labels)
         members = [np.flatnonzero(labels == label) for label in range(cases.classes)]
-        signals = np.asarray(_signals_at_labels(cases.log_probs, labels))
+        signals = _signals(np.asarray(cases.log_probs, np.float32))[np.arange(len(labels)), labels]
         class_points = min(_CLASS_POINTS, max(4, _ALL_CLASS_POINTS // cases.classes))
         return cls(
             _by_band(KernelBasis.fit(features, [np.arange(len(labels))], _POINTS)),
@@ -116,16 +117,12 @@ class Effects:
 
 def _signals(log_probs: Array) -> Array:
     """[case, class, signal]: how likely the classifier finds each class, and how sure it is of the case."""
-    log_probs = jnp.maximum(log_probs, -14)
-    probs = jnp.exp(log_probs)
-    log_odds = log_probs - jnp.log(1e-5 - jnp.expm1(log_probs))
-    entropy = jnp.broadcast_to(-(probs * log_probs).sum(axis=1, keepdims=True), probs.shape)
-    return jnp.stack([log_odds, probs, entropy, jnp.log(entropy + 1e-4)], axis=-1)
-
-
-@jax.jit
-def _signals_at_labels(log_probs: Array, labels: Array) -> Array:
-    return _signals(log_probs)[jnp.arange(len(labels)), labels]
+    xp = namespace_of(log_probs)
+    log_probs = xp.maximum(log_probs, -14)
+    probs = xp.exp(log_probs)
+    log_odds = log_probs - xp.log(1e-5 - xp.expm1(log_probs))
+    entropy = -(probs * log_probs).sum(axis=1, keepdims=True)
+    return xp.stack(xp.broadcast_arrays(log_odds, probs, entropy, xp.log(entropy + 1e-4)), axis=-1)
 
 
 def _bands(functions: Array, deviations: tuple[float, ...]) -> list[_Block]:

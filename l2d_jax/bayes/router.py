@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 from l2d_jax.backend.pair_grid import PairGrid
-from l2d_jax.bayes.skill import ExpertEffects, Population, adapt, assess, forget, p_expert
+from l2d_jax.bayes.skill import ExpertEffects, Population, adapt, assess, forget, p_expert, padded_count
 from l2d_jax.core.arrays import Array, Replaceable, Tree, take
 from l2d_jax.core.cases import Cases
 from l2d_jax.core.problem import KnownExperts, PairScores
@@ -84,7 +84,9 @@ def _padded_reviews(cases: Cases, reviews: Reviews) -> tuple[Cases, Reviews, np.
     reviewed, case = np.unique(reviews.case, return_inverse=True)
     rows = np.arange(_rounded_up(len(reviews)))
     padded = Reviews(case, reviews.expert, reviews.answer).at(rows % len(reviews))
-    padded_cases = cases.without_images().at(np.resize(reviewed, _rounded_up(len(reviewed))))
+    padded_cases = cases.without_images().at(
+        np.resize(reviewed, _rounded_up(padded_count(len(reviewed), len(reviews))))
+    )
     weight = np.ones(len(reviews)) if reviews.weight is None else reviews.weight
     return padded_cases, padded, np.pad(weight, (0, len(rows) - len(reviews))).astype(np.float32)
 

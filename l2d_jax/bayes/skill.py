@@ -101,12 +101,20 @@ def fit_skill(
     counts = np.array([np.ones(len(reviews)), *(~mask for mask in held_out)], np.float32)
     counts *= 1 if reviews.weight is None else reviews.weight
     reviews, effects = reviews.replace(time=None, weight=None), effects or Effects.fit(cases)
+    cases, levels = take(
+        (cases, levels), np.resize(levels["case"], padded_count(len(cases.labels), len(reviews)))
+    )
     optimisation = compiling.NONE if len(reviews) <= _FEW_REVIEWS else None
     fit = compiling.jit(_fit, optimisation, static_argnums=(5, 6))
     fits, logits = jax.device_get(fit(effects, cases, reviews, counts, levels, experts, hyperprior))
     models = (take(fits, number) for number in range(len(counts)))
     whole, *refits = ((dataclasses.replace(shared, effects=effects), own) for shared, own in models)
     return SkillFit(whole, logits, refits)
+
+
+def padded_count(cases: int, reviews: int) -> int:
+    """Where few cases have two reviews, chance sets their number. Padded, all seeds share a program."""
+    return reviews if reviews <= 1.25 * cases else cases
 
 
 @jax.jit
@@ -302,6 +310,7 @@ def _fit(
         return of_cases[reviews.case] + _expert_part(weights, power, columns, labels, reviews)
 
     correct, cells = reviews.correct(labels), _cells(labels, reviews, classes)
+    is_real = levels["case"] == jnp.arange(len(labels))  # the others are padding, and have no review
 
     def step(count: Array, number: int, state: Tree) -> Tree:
         posterior, variance, bonus, speciality = state
@@ -334,7 +343,7 @@ def _fit(
             return Gaussian(means, {name: posterior.variance[name] for name in names})
 
         population = Population(cast(Effects, None), part(_SHARED), variance, Gaussian(None, None), bonus)
-        typical = _typical_logit(_shared_logit(population, columns, labels), labels, classes)
+        typical = _typical_logit(_shared_logit(population, columns, labels), labels, classes, is_real)
         own = ExpertEffects(part(_PER_EXPERT), speciality)
         return state, (dataclasses.replace(population, typical_logit=typical), own)
 
@@ -350,11 +359,11 @@ def _fit(
     return fits, logit.shrinkage * logit.mean
 
 
-def _typical_logit(logit: Gaussian, labels: Array, classes: int) -> Gaussian:
+def _typical_logit(logit: Gaussian, labels: Array, classes: int, is_real: Array) -> Gaussian:
     def mean_by_class(values: Array) -> Array:
         # The overall mean counts as one case, for a class that has none.
-        totals = jnp.bincount(labels, values, length=classes) + values.mean()
-        return totals / (jnp.bincount(labels, length=classes) + 1)
+        totals = jnp.bincount(labels, is_real * values, length=classes) + values.mean(where=is_real)
+        return totals / (jnp.bincount(labels, is_real * 1.0, length=classes) + 1)
 
     mean = mean_by_class(logit.mean)
     return Gaussian(mean, mean_by_class(logit.variance + (logit.mean - mean[labels]) ** 2))

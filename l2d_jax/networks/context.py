@@ -9,7 +9,7 @@ import jax.numpy as jnp
 
 from l2d_jax.backend.kernels import product
 from l2d_jax.core.reviews import Context
-from l2d_jax.networks.heads import MLP, Linear
+from l2d_jax.networks.heads import MLP, Linear, Lookup
 
 ATTENTION_HEADS = 8
 
@@ -46,10 +46,9 @@ class ContextRejector(nn.Module):
 
     def _vectors(self, features: jax.Array, context: Context) -> jax.Array:
         cases, observed = context.cases, context.observed
-        embed = nn.Embed(cases.classes, self.width, embedding_init=nn.initializers.normal(1.0))
-        parts = map(
-            _features_first, (_shortened(cases.features), embed(cases.labels), embed(context.answers))
-        )
+        table = nn.Embed(cases.classes, self.width, embedding_init=nn.initializers.normal(1.0)).embedding
+        features_of_items = _features_first(_shortened(cases.features))
+        parts = features_of_items, Lookup(table, cases.labels), Lookup(table, context.answers)
         if self.summary == "mean":
             items = MLP((self.width,) * 6, name="items")(*parts)
             return ((items * observed).sum(axis=2) / jnp.maximum(observed.sum(axis=1), 1))[..., None]

@@ -1,5 +1,6 @@
 """Small networks over cached features."""
 
+import dataclasses
 import functools
 
 import flax.linen as nn
@@ -36,6 +37,17 @@ class Head(nn.Module):
         return jnp.einsum("oi,ni->on", weight, x) + bias
 
 
+@dataclasses.dataclass(frozen=True)
+class Lookup:
+    """Rows of a table [row, feature] as an input of `Linear`, which then maps each row only once."""
+
+    table: jax.Array
+    rows: jax.Array
+
+    def __len__(self) -> int:
+        return self.table.shape[1]
+
+
 class Linear(nn.Module):
     """Maps [feature, ...] to [output, ...]. In this layout no gradient needs a large transpose."""
 
@@ -44,17 +56,21 @@ class Linear(nn.Module):
     use_bias: bool = True
 
     @nn.compact
-    def __call__(self, *parts: jax.Array) -> jax.Array:
+    def __call__(self, first: jax.Array, *others: jax.Array | Lookup) -> jax.Array:
         """Several parts count as one joined input, and spare the copy and any gradient that is not needed."""
-        sizes = [len(part) for part in parts]
+        sizes = [len(part) for part in (first, *others)]
         weight = self.param("weight", lambda key: self.initializer(key, (sum(sizes), self.outputs)).T)
         blocks = jnp.split(weight, np.cumsum(sizes)[:-1], axis=1)
-        x = sum(
-            product(block, part.reshape(len(part), -1)) for block, part in zip(blocks, parts, strict=True)
-        )
+        x = sum(map(_mapped, blocks, (first, *others)))
         if self.use_bias:
             x += self.param("bias", nn.initializers.zeros, (self.outputs, 1))
-        return jnp.reshape(x, (-1, *parts[0].shape[1:]))
+        return jnp.reshape(x, (-1, *first.shape[1:]))
+
+
+def _mapped(weight: jax.Array, part: jax.Array | Lookup) -> jax.Array:
+    if isinstance(part, Lookup):
+        return (part.table @ weight.T)[part.rows.ravel()].T
+    return product(weight, part.reshape(len(part), -1))
 
 
 class MLP(nn.Module):
@@ -63,11 +79,14 @@ class MLP(nn.Module):
     widths: tuple[int, ...]
 
     @nn.compact
-    def __call__(self, *parts: jax.Array) -> jax.Array:
+    def __call__(self, x: jax.Array, *others: jax.Array | Lookup) -> jax.Array:
         *hidden, last = self.widths
         for number, width in enumerate(hidden):
-            parts = (nn.relu(Linear(width, nn.initializers.he_normal(), name=f"Dense_{number}")(*parts)),)
-        return Linear(last, name=f"Dense_{len(hidden)}")(*parts)
+            x, others = (
+                nn.relu(Linear(width, nn.initializers.he_normal(), name=f"Dense_{number}")(x, *others)),
+                (),
+            )
+        return Linear(last, name=f"Dense_{len(hidden)}")(x, *others)
 
 
 class EmbeddingNetwork(nn.Module):

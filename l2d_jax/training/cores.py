@@ -28,21 +28,25 @@ def on_all_cores(function: Callable[[T], R], items: Sequence[T], engine: Engine)
     threads = min(cores, len(items))
 
     def call(item: T) -> R:
-        if stop.is_set():
-            stop.exit()
-        _share.set(cores // threads)
-        return function(item)
+        try:
+            if stop.is_set():
+                stop.exit()
+            _share.set(cores // threads)
+            return function(item)
+        except BaseException:
+            stop.set()
+            raise
 
     with postponed_termination() as stop, concurrent.futures.ThreadPoolExecutor(threads) as pool:
         try:
             futures = [pool.submit(contextvars.copy_context().run, call, item) for item in items]
-            concurrent.futures.wait(futures, return_when=concurrent.futures.FIRST_EXCEPTION)
-        except BaseException:
+            # With a timeout, since a signal that reaches another thread would not wake this one.
+            while concurrent.futures.wait(futures, timeout=0.1).not_done:
+                pass
+        except KeyboardInterrupt:
             stop.set()
             raise
-        if any(future.done() and future.exception() for future in futures):
-            stop.set()
-            errors = filter(None, [future.exception() for future in futures])
+        if errors := [error for future in futures if (error := future.exception())]:
             raise min(
                 errors, key=lambda error: isinstance(error, SystemExit)
             )  # the cause, not those it stopped

@@ -50,11 +50,13 @@ class Sweep:
     """Its runs all stand at the same step. Each host builds the same sweep, and feeds its own devices.
 
     Attributes:
+      widest: the most runs that share their batches, with those that stand at another step.
       saved: by stage and name.
       save: takes a stage, some of its runs' health by name, their step and their states.
     """
 
     staged: Sequence[StagedRun]
+    widest: int
     saved: dict[tuple[str, str], Saved]
     engine: Engine
     save: Callable[[str, dict[str, Health], int, TrainState], None]
@@ -95,8 +97,7 @@ class Sweep:
 
     @functools.cached_property
     def _batches(self) -> list[Hashable]:
-        """Equal for runs that draw the same batches."""
-        return [(each.run.seed, each.data) for each in self.staged]
+        return [each.batches for each in self.staged]
 
     @property
     def _first_step(self) -> int:
@@ -151,11 +152,16 @@ class Sweep:
     def _plan(self) -> list[np.ndarray]:
         """Chunks [device, group, run] of positions in `runs`."""
         count = 1 if self._shares_batches else self.engine.device_count
-        if self._has_own_batches or len(self.runs) == 1:  # under `vmap`, convolutions are only slower
+        if (
+            self._has_own_batches or len(self.runs) == self.widest == 1
+        ):  # under `vmap`, convolutions are only slower
             chunks = plan_chunks(range(len(self.runs)), capacity=1, devices=count, stack_seeds=False)
         else:
             stacks = self.engine.stacks_seeds and not self._on_images
-            chunks = plan_chunks(self._batches, self._capacity(), count, stacks)
+            chunks = plan_chunks(self._batches, capacity := self._capacity(), count, stacks)
+            if count == chunks[0].shape[-1] == 1 < min(capacity, self.widest):
+                # On a CPU, a run rounds alike in groups of any size but one. So a resume leaves none alone.
+                chunks = [chunk.repeat(2, axis=-1) for chunk in chunks]
         if self._shares_batches or hosts.are_several():  # among several hosts, `pmap` waits for every device
             return [repeat_last(chunk, self.engine.device_count) for chunk in chunks]
         return chunks
@@ -170,7 +176,11 @@ class Sweep:
         room = self.engine.memory_mb * 2**20 or room_for(data)
         compiles = self._on_images or not platform.on_cpu()
         fitting = footprint.capacity(self._signature, self._batches, room, compiles)
-        return fitting if self._on_images else min(fitting, math.ceil(len(self.runs) / at_once(self.engine)))
+        return (
+            fitting
+            if self._on_images
+            else min(fitting, max(2, math.ceil(len(self.runs) / at_once(self.engine))))
+        )
 
     def _stride(self) -> int:
         """The steps in one call. One program serves to the end, so it leaves the fewest steps to drop."""

@@ -72,6 +72,11 @@ class StagedRun(NamedTuple):
         return self.stage, self.run.name
 
     @property
+    def batches(self) -> tuple[int, ...]:
+        """Equal for runs that draw the same batches."""
+        return self.run.seed, *self.data
+
+    @property
     def data(self) -> tuple[int, ...]:
         """Equal for sources of the very same arrays."""
         return tuple(map(id, jax.tree.leaves(self.source)))

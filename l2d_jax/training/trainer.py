@@ -1,5 +1,6 @@
 """Trains runs: resumes them, and groups those that can share a compiled program."""
 
+import collections
 import contextlib
 import dataclasses
 import logging
@@ -71,8 +72,15 @@ class Trainer:
 
         def program(each: StagedRun) -> Hashable:
             images = each.data if isinstance(each.source, ImageBatches) else None  # too large to stack
-            step = saved[each.key].step if each.key in saved else 0
-            return signature((each.run.task, each.run.inputs, each.source)), images, step
+            return signature((each.run.task, each.run.inputs, each.source)), images
+
+        def sweeps(alike: list[StagedRun]) -> list[Reached]:
+            widest = max(collections.Counter(each.batches for each in alike).values())
+            return in_groups(
+                alike,
+                lambda each: each.key in saved and saved[each.key].step,
+                lambda level: Sweep(level, widest, saved, self.engine, save, self.monitor).train(),
+            )
 
         with contextlib.ExitStack() as stack:
             for stage in dict.fromkeys(each.stage for each in runs):
@@ -86,9 +94,7 @@ class Trainer:
             # The next steps go on while a checkpoint is written.
             stack.enter_context(postponed_termination())
             save = stack.enter_context(in_background(self._save, most_waiting=1))
-            return in_groups(
-                runs, program, lambda alike: Sweep(alike, saved, self.engine, save, self.monitor).train()
-            )
+            return in_groups(runs, program, sweeps)
 
     def _restore(self, stage: str, runs: Sequence[Run]) -> dict[str, Saved]:
         found = Checkpoints(self.folder / stage).restore({run.name for run in runs}) if self.folder else {}

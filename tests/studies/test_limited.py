@@ -1,5 +1,6 @@
 import dataclasses
 import json
+import re
 import shutil
 import subprocess
 import time
@@ -81,7 +82,7 @@ def test_results_have_a_row_a_run_and_the_promised_columns(unbroken):
 
 @pytest.mark.slow
 def test_a_killed_and_resumed_run_equals_an_unbroken_one(unbroken, data_dir, tmp_path):
-    arguments = command(data_dir, tmp_path, "--config.engine.checkpoint_seconds=0")
+    arguments = command(data_dir, tmp_path, "--config.engine.checkpoint_seconds=0", "--config.engine.cores=2")
     for stage in ("seed_0/embedding_comatch", "seed_1/softmax"):
         process = python(*arguments, stderr=subprocess.DEVNULL)
         while not list((tmp_path / "checkpoints" / stage).glob("*-0000000[2-8]0")):
@@ -91,10 +92,8 @@ def test_a_killed_and_resumed_run_equals_an_unbroken_one(unbroken, data_dir, tmp
         process.wait()
     assert not (tmp_path / "results.csv").exists()
     _, messages = python(*arguments, stderr=subprocess.PIPE).communicate()
-    assert (
-        "Resuming seed_0/softmax: 13 of 13 runs from step 100" in messages
-        and "Resuming seed_1/softmax: 13 of 13 runs from step" in messages
-    )
+    assert "Resuming seed_0/embedding_comatch: 2 of 2 runs from step 100" in messages
+    assert re.search(r"Resuming seed_1/softmax: \d+ of 13 runs from step", messages)
     assert (tmp_path / "results.csv").read_bytes() == (unbroken / "results.csv").read_bytes()
     assert_same(stored_weights(tmp_path), stored_weights(unbroken))
 
@@ -152,6 +151,14 @@ def test_fresh_views_give_a_run_in_a_sweep_what_it_gets_alone(config, tmp_path):
 def test_eight_devices_equal_one(unbroken, data_dir, tmp_path):
     assert python(*command(data_dir, tmp_path), devices=8).wait() == 0
     assert len(Workdir(tmp_path).about()["hardware"]["devices"]) == 8
+    assert_equals_unbroken(tmp_path, unbroken)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("engine", [{"cores": 1}, {"cores": 16}, {"stack_seeds": "always"}], ids=str)
+def test_the_cores_and_seeds_in_one_program_change_no_result(unbroken, config, tmp_path, engine):
+    config.engine.update(engine)
+    l2d_jax.run(config, tmp_path)
     assert_equals_unbroken(tmp_path, unbroken)
 
 

@@ -5,6 +5,7 @@ import signal
 import subprocess
 
 import flax.linen as nn
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -12,10 +13,11 @@ from flax import struct
 
 from l2d_jax.backend import platform
 from l2d_jax.errors import L2DError
+from l2d_jax.training import devices
 from l2d_jax.training.engine import Engine
 from l2d_jax.training.monitor import ProgressMonitor
 from l2d_jax.training.optimizer import Optimizer
-from l2d_jax.training.task import Minibatches, Outcome, Run
+from l2d_jax.training.task import Minibatches, Outcome, Run, StagedRun
 from l2d_jax.training.trainer import Trainer
 from tests.samples import assert_same, python
 from tests.training.toy import SOURCE, TRACES, X, run, sweep
@@ -103,9 +105,10 @@ def test_a_remainder_resumes_and_so_does_another_length_of_scan(steps, log_steps
 
 
 def test_other_seeds_numbers_and_a_short_last_chunk_compile_nothing_new():
-    Trainer().train("toy", [run(0, slope) for slope in range(3)], SOURCE)
+    trainer = Trainer(Engine(cores=1))
+    trainer.train("toy", [run(0, slope) for slope in range(3)], SOURCE)
     before = len(TRACES)
-    Trainer().train("toy", [run(seed, slope, 0.02) for seed in (5, 6) for slope in range(3)][:-1], SOURCE)
+    trainer.train("toy", [run(seed, slope, 0.02) for seed in (5, 6) for slope in range(3)][:-1], SOURCE)
     assert len(TRACES) == before
 
 
@@ -118,6 +121,35 @@ def test_an_interrupted_sweep_resumes_to_the_same_bits_and_says_from_where(tmp_p
     assert_same(resumed, Trainer(trainer.engine).train("toy", sweep(), SOURCE))
     finished = dataclasses.replace(trainer, monitor=Interrupt(0))
     assert_same(finished.train("toy", sweep(), SOURCE), resumed)
+
+
+def test_a_run_that_a_resume_leaves_over_is_not_trained_by_another_program(tmp_path):
+    runs, trainer = [run(0, slope, steps=23) for slope in range(3)], Trainer(Engine(cores=1), tmp_path)
+    trainer.train("toy", runs[:2], SOURCE)
+    before = len(TRACES)
+    resumed = trainer.train("toy", runs, SOURCE)
+    assert len(TRACES) == before
+    assert_same(resumed, Trainer(Engine(cores=1)).train("toy", runs, SOURCE))
+
+
+def test_stages_with_data_of_their_own_train_in_one_call_and_keep_their_own_checkpoints(
+    tmp_path, monkeypatch
+):
+    sources = {f"seed_{seed}": Minibatches(X * (1 + seed / 4), 32) for seed in range(3)}
+    staged = [
+        StagedRun(stage, run(seed, slope, 0.03), source)
+        for seed, (stage, source) in enumerate(sources.items())
+        for slope in (1, 3)
+    ]
+    alone = [Trainer().train(stage, [one], source)[0] for stage, one, source in staged]
+    advance, calls = devices.advance, []
+    monkeypatch.setattr(devices, "advance", lambda *arguments: calls.append(1) or advance(*arguments))
+    with jax.transfer_guard("disallow"):
+        together = Trainer(Engine(stack_seeds="always"), tmp_path).train_together(staged)
+    assert_same(together, alone, atol=1e-5)
+    for (stage, one, source), trained in zip(staged, together, strict=True):
+        assert_same(Trainer(folder=tmp_path).train(stage, [one], source), [trained])
+    assert len(calls) == 1
 
 
 def test_four_devices_equal_one_and_their_checkpoint_resumes_on_one(tmp_path):
@@ -223,7 +255,7 @@ def test_the_monitor_shows_progress_and_writes_scalars(tmp_path, capsys):
 def test_chunks_are_sized_from_the_devices_memory(tmp_path, monkeypatch):
     for chunks, memory in {1: 2**30, 3: 1}.items():
         monkeypatch.setattr(platform, "device_bytes", lambda memory=memory: memory)
-        Trainer(folder=tmp_path).train(str(chunks), [run(0, slope) for slope in range(3)], SOURCE)
+        Trainer(Engine(cores=1), tmp_path).train(str(chunks), [run(0, slope) for slope in range(3)], SOURCE)
         assert len(list(tmp_path.glob(f"{chunks}/*"))) == chunks
 
 
