@@ -53,7 +53,8 @@ def room_for_runs(data_bytes: int) -> int:
 
 
 def room_for_heads(data_bytes: int) -> int:
-    return _CPU_BYTES_FOR_HEADS if on_cpu() else room_for_runs(data_bytes)
+    room = room_for_runs(data_bytes)
+    return min(room, _CPU_BYTES_FOR_HEADS) if on_cpu() else room
 
 
 def log_devices(most: int = 0) -> None:
