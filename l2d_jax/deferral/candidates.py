@@ -21,6 +21,7 @@ from l2d_jax.deferral.validation import Routed, route_held_out
 from l2d_jax.errors import require
 from l2d_jax.io.limits import within_limit
 from l2d_jax.routing.threshold import Routing
+from l2d_jax.training.cores import until_stopped
 from l2d_jax.training.trainer import Trainer
 
 
@@ -103,7 +104,7 @@ def _fit_on_reviews(jobs: list[DeferralJob]) -> Iterator[Candidate]:
     """It takes no gradient step, so jobs that differ only in their training are one."""
 
     routers: dict[tuple[object, ...], Router] = {}
-    for job in jobs:
+    for job in until_stopped(jobs):
         if (key := (job.method, job.known, job.experts, job.learns_answers)) not in routers:
             fit = cast(SparseMethod, job.method).fit_reviews
             routers[key] = fit(job.known, job.experts, job.pipeline.caution, job.learns_answers)

@@ -67,9 +67,8 @@ class _OverBackbone(TrainedRouter):
 def fit_over_backbones(jobs: Sequence[MethodJob], trainer: Trainer) -> list[TrainedRouter]:
     """For jobs of one method."""
     if not isinstance(jobs[0].method, Trainable):  # it has no gradient to give, so it keeps the embedding
-        return fit_methods(
-            [dataclasses.replace(job, cases=job.cases.without_images()) for job in jobs], trainer
-        )
+        bare = {id(job.cases): job.cases.without_images() for job in jobs}
+        return fit_methods([dataclasses.replace(job, cases=bare[id(job.cases)]) for job in jobs], trainer)
     return in_groups(jobs, lambda job: (job.stage, id(job.cases)), functools.partial(_fit_networks, trainer))
 
 

@@ -11,6 +11,7 @@ from l2d_jax.bayes.geometry import PoolGeometry
 from l2d_jax.core.cases import Cases
 from l2d_jax.core.reviews import Reviews
 from l2d_jax.embedding.fresh import FreshViews
+from l2d_jax.training.cores import until_stopped
 from l2d_jax.training.trainer import Trainer
 
 # Maps cases to P(the expert is right). It may read their labels unless those are None.
@@ -100,4 +101,4 @@ class OneAtATime:
 
     @staticmethod
     def fit(jobs: Sequence[PredictorJob], trainer: Trainer) -> list[Expertise]:
-        return [job.predictor.fit_one(job) for job in jobs]
+        return [job.predictor.fit_one(job) for job in until_stopped(jobs)]

@@ -29,7 +29,7 @@ from l2d_jax.studies.plan import (
 from l2d_jax.studies.study import Row
 from l2d_jax.studies.trial import Problem, Result, Scored, Trial
 from l2d_jax.training import health
-from l2d_jax.training.cores import on_all_cores
+from l2d_jax.training.cores import on_all_cores, until_stopped
 from l2d_jax.training.engine import Engine
 from l2d_jax.training.health import DivergenceError, Health
 from l2d_jax.training.trainer import Trainer
@@ -82,7 +82,7 @@ def _problems(
     def problems_under(embedding: PlannedEmbedding) -> dict[PlannedProblem, Problem]:
         return {
             problem: trials[embedding].problem(problem, [expertises[fit] for fit in problem.predictors])
-            for problem in planned
+            for problem in until_stopped(planned)
             if problem.embedding is embedding and all(fit in expertises for fit in problem.predictors)
         }
 
@@ -107,7 +107,7 @@ def _methods(
 
     def train_and_score(planned: list[PlannedCandidate]) -> None:
         candidates = _trained([each for each in planned if each.problem in problems], train)
-        for run in dict.fromkeys(run_of[each] for each in planned):
+        for run in until_stopped(dict.fromkeys(run_of[each] for each in planned)):
             sound = {each: candidates.pop(each) for each in run.candidates if each in candidates}
             rows = list(_rows(run, sound, problems))
             diverged = {each for each in run.candidates if each.problem in problems and each not in sound}

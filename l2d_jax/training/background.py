@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import contextvars
 import signal
 import threading
 from collections.abc import Callable, Generator, Iterator
@@ -35,10 +36,17 @@ def in_background(write: Callable[..., None], most_waiting: int = 16) -> Iterato
             while waiting and (waiting[0].done() or len(waiting) > most_waiting):
                 waiting.popleft().result()
 
+    def wait() -> None:
+        for written in waiting:
+            written.result()
+
     with ThreadPoolExecutor(1) as pool:
-        yield submit
-    for written in waiting:
-        written.result()
+        try:
+            yield submit
+        except (SystemExit, KeyboardInterrupt):  # or a stop would seem to have saved what it has not
+            wait()
+            raise
+        wait()
 
 
 class Termination(threading.Event):
@@ -54,21 +62,21 @@ class Termination(threading.Event):
         raise SystemExit(128 + signal.SIGTERM)
 
 
+_postponed: contextvars.ContextVar[Termination | None] = contextvars.ContextVar("postponed", default=None)
+
+
 @contextlib.contextmanager
 def postponed_termination() -> Iterator[Termination]:
     """A SIGTERM only sets the event, so that the block can save. It takes effect when the outermost ends."""
-    before = signal.getsignal(signal.SIGTERM)
-    if isinstance(before, Termination):
-        yield before
+    if requested := _postponed.get():
+        yield requested
         return
     requested = Termination()
-    if threading.current_thread() is not threading.main_thread():
+    with contextlib.ExitStack() as stack:
+        stack.callback(_postponed.reset, _postponed.set(requested))
+        if threading.current_thread() is threading.main_thread():
+            before = signal.signal(signal.SIGTERM, requested)
+            stack.callback(signal.signal, signal.SIGTERM, before or signal.SIG_DFL)
         yield requested
-        return
-    signal.signal(signal.SIGTERM, requested)
-    try:
-        yield requested
-    finally:
-        signal.signal(signal.SIGTERM, before or signal.SIG_DFL)
     if requested.is_set():
         requested.exit()

@@ -2,7 +2,7 @@
 
 import concurrent.futures
 import contextvars
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
 from l2d_jax.backend import platform
@@ -53,10 +53,25 @@ def on_all_cores(function: Callable[[T], R], items: Sequence[T], engine: Engine)
     return [future.result() for future in futures]
 
 
+def until_stopped(items: Iterable[T]) -> Iterator[T]:
+    """For long work with no report of a loss. Outside `on_all_cores`, a signal stops such work by itself."""
+    for item in items:
+        if _share.get():
+            with postponed_termination() as stop:
+                if stop.is_set():
+                    stop.exit()
+        yield item
+
+
 def at_once(engine: Engine) -> int:
     """How many items `on_all_cores` would work on at a time."""
+    return _share.get() or core_count(engine)
+
+
+def core_count(engine: Engine) -> int:
+    """Of the whole process. It is 1 wherever items take turns."""
     if not platform.on_cpu() or engine.device_count > 1:
         return 1
     import joblib  # here, so that an accelerator's benchmark runs without it
 
-    return _share.get() or engine.cores or joblib.cpu_count()
+    return engine.cores or joblib.cpu_count()

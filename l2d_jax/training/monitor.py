@@ -35,6 +35,7 @@ class ProgressMonitor:
 
     def __init__(self, folder: Path | None, profile: bool = False) -> None:
         self._folder, self._profile = folder, profile
+        self._writer_class: Any = folder and _summary_writer()  # now, while no other thread imports
         self._stages: dict[str, _Progress] = {}
         self._traced: set[str] = set()
         self._tracing, self._reports_to_trace = "", 0
@@ -44,7 +45,7 @@ class ProgressMonitor:
         with self._turn:
             writer = None
             if self._folder and done < total:
-                writer = _summary_writer(self._folder / stage)
+                writer = self._writer_class(str(self._folder / stage), filename_suffix=f".{os.getpid()}")
                 if self._profile and Path(stage).name not in self._traced:
                     self._start_trace(self._folder, stage)
             bar = progress_bar(stage, "step", total, done, unit_scale=True)
@@ -88,7 +89,7 @@ class ProgressMonitor:
             self._tracing = ""
 
 
-def _summary_writer(folder: Path) -> Any:
+def _summary_writer() -> Any:
     # tensorboardX would spend seconds on importing PyTorch, where that is installed, for one annotation.
     is_hidden = sys.modules.setdefault("torch", None) is None  # type: ignore[arg-type]
     try:
@@ -96,7 +97,7 @@ def _summary_writer(folder: Path) -> Any:
     finally:
         if is_hidden:
             del sys.modules["torch"]
-    return SummaryWriter(str(folder), filename_suffix=f".{os.getpid()}")
+    return SummaryWriter
 
 
 def with_progress(engine: Engine) -> Trainer:

@@ -19,7 +19,7 @@ from l2d_jax.training import devices, footprint, hosts
 from l2d_jax.training.background import postponed_termination, prefetched
 from l2d_jax.training.checkpoints import Saved
 from l2d_jax.training.chunks import plan_chunks, repeat_last
-from l2d_jax.training.cores import at_once, on_all_cores
+from l2d_jax.training.cores import at_once, core_count, on_all_cores
 from l2d_jax.training.engine import Engine
 from l2d_jax.training.health import Health, size_of
 from l2d_jax.training.step import SeedGroup, TrainState, image_rows
@@ -172,8 +172,9 @@ class Sweep:
         There, larger chunks of heads would not repay a compilation.
         """
         data = len(self._data) * footprint.bytes_of(self._resident)
-        room_for = platform.room_for_runs if self._on_images else platform.room_for_heads
-        room = self.engine.memory_mb * 2**20 or room_for(data)
+        room = self.engine.memory_mb * 2**20 or platform.room_for_runs(data)
+        if not self._on_images:
+            room = self.engine.memory_mb * 2**20 / core_count(self.engine) or platform.room_for_heads(data)
         compiles = self._on_images or not platform.on_cpu()
         fitting = footprint.capacity(self._signature, self._batches, room, compiles)
         return (

@@ -35,3 +35,15 @@ def test_a_failed_write_is_raised_before_many_more_are_taken(count):
             submit(number)
             taken.append(number)
     assert len(taken) <= 16
+
+
+def test_a_stop_does_not_hide_a_failed_write():
+    def write():
+        stopping.wait(60)
+        raise OSError("full")
+
+    stopping = threading.Event()
+    with pytest.raises(OSError, match="full"), in_background(write) as submit:
+        submit()
+        stopping.set()
+        raise SystemExit

@@ -1,13 +1,14 @@
 import os
 import signal
 import threading
+import time
 
 import pytest
 
 from l2d_jax import notices
 from l2d_jax.backend import platform
 from l2d_jax.training.background import postponed_termination
-from l2d_jax.training.cores import at_once, on_all_cores
+from l2d_jax.training.cores import at_once, on_all_cores, until_stopped
 from l2d_jax.training.engine import Engine
 
 TWO = Engine(cores=2)
@@ -24,6 +25,18 @@ def test_items_run_side_by_side_with_a_share_of_the_cores_and_come_back_in_order
     with notices.collected() as warned:
         assert on_all_cores(work, "ab", Engine(cores=6)) == [("a", 3), ("b", 3)]
     assert sorted(warned) == ["a", "b"]
+
+
+def test_an_error_ends_work_that_takes_no_steps():
+    def work(item):
+        for _ in until_stopped(range(6000)):
+            time.sleep(0.01 / item)
+        finished.append(item)
+
+    finished = []
+    with pytest.raises(ZeroDivisionError):
+        on_all_cores(work, [1, 0], TWO)
+    assert not finished
 
 
 def test_an_accelerator_gets_one_item_at_a_time(monkeypatch):

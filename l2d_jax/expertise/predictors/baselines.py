@@ -18,6 +18,7 @@ from l2d_jax.embedding.kernel import rbf
 from l2d_jax.embedding.ridge import FOLDS
 from l2d_jax.expertise.predictor import Expertise, OneAtATime, PredictorJob, Uncalibrated
 from l2d_jax.settings import static
+from l2d_jax.training.cores import until_stopped
 from l2d_jax.training.trainer import Trainer
 
 _BLOCK = 256  # support vectors in one product, so that one compiled shape serves every draw
@@ -90,7 +91,7 @@ def _fit_draw(longest: int, jobs: list[PredictorJob]) -> list[Expertise]:
     mixed = [place for place, job in enumerate(jobs) if job.correct.any() and not job.correct.all()]
     weights, intercepts = np.zeros((len(features), len(jobs)), np.float32), np.zeros(len(jobs), np.float32)
     kernel = gram() if mixed else None
-    for place in mixed:
+    for place in until_stopped(mixed):
         model = _machine(jobs[place]).fit(kernel, jobs[place].correct)
         weights[model.support_, place], intercepts[place] = model.dual_coef_[0], model.intercept_[0]
     is_support = weights.any(axis=1)
