@@ -98,9 +98,9 @@ def test_a_study_and_fit_give_the_same_margins(method, tmp_path, optimised):
         tmp_path / f"{name}.csv" for name in ("cases", "reviews", "probabilities")
     )
     model = l2d_jax.fit(cases, reviews, probabilities=probabilities, method=method, seed=1)
-    routes = l2d_jax.route(model, cases, probabilities=probabilities)[SPLITS == "test"]
-    unbounded = l2d_jax.route(model.replace(skill_bound=None), cases, probabilities=probabilities)
-    np.testing.assert_allclose(unbounded["margin"][SPLITS == "test"], stored["score"], atol=1e-3, rtol=0)
+    unbounded = model.replace(skill_bound=None)  # a study spares no weak reviewer
+    routes = l2d_jax.route(unbounded, cases, probabilities=probabilities)[SPLITS == "test"]
+    np.testing.assert_allclose(routes["margin"], stored["score"], atol=1e-3, rtol=0)
     assert list(routes["prediction"]) == list(stored["prediction"])
     assert list(routes["expert"].notna()) == list(stored["deferred"])
     assert stored["score"].std() > 0.02, "margins that are all alike would agree by any path"

@@ -38,7 +38,7 @@ class _Classify:
 
     def loss(self, params: Tree, state: Tree, step: Step) -> Outcome:
         features, labels = step.batch.arrays
-        _, logits = self.network.apply(params, features, step.key)
+        _, logits = self.network.apply(params, features, train=True, rngs={"dropout": step.key})
         return Outcome(optax.softmax_cross_entropy_with_integer_labels(logits, labels).mean())
 
 

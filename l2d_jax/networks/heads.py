@@ -97,26 +97,8 @@ class EmbeddingNetwork(nn.Module):
     dropout: float
 
     @nn.compact
-    def __call__(self, features: jax.Array, key: jax.Array | None = None) -> tuple[jax.Array, jax.Array]:
-        """With a key for the dropout, as in training."""
-
-        def dropout(x: jax.Array, layer: int) -> jax.Array:
-            return x if key is None or not self.dropout else _dropped(x, self.dropout, key, layer)
-
+    def __call__(self, features: jax.Array, train: bool = False) -> tuple[jax.Array, jax.Array]:
+        dropout = nn.Dropout(self.dropout, deterministic=not train)
         dense = functools.partial(nn.Dense, dot_general=lambda x, kernel, *_, **__: product(x, kernel))
-        embedding = nn.relu(dense(self.width)(dropout(features, 0))) if self.width else features
-        return embedding, dense(self.classes)(dropout(embedding, 1))
-
-
-def _dropped(x: jax.Array, rate: float, key: jax.Array, layer: int) -> jax.Array:
-    """Dropout by a hash of each entry's place, which fuses with its neighbours.
-
-    JAX's generator would take a third of the step. The hash is MurmurHash3's finaliser, once after each of
-    the key's two words, so that no mask is another one shifted.
-    """
-    bits = jnp.arange(x.size, dtype=jnp.uint32).reshape(x.shape) * 2 + layer
-    for word in jax.random.key_data(key)[:2]:
-        bits += word
-        for shift, factor in ((16, 0x85EBCA6B), (13, 0xC2B2AE35), (16, 1)):
-            bits = (bits ^ bits >> shift) * np.uint32(factor)
-    return jnp.where(bits >= np.uint32(rate * 2**32), x / (1 - rate), 0)
+        embedding = nn.relu(dense(self.width)(dropout(features))) if self.width else features
+        return embedding, dense(self.classes)(dropout(embedding))

@@ -20,7 +20,7 @@ EXPLODED, INFINITE = run(rate=3.0), run(rate=1e30)
 
 def test_the_other_runs_finish_and_are_not_trained_again():
     runs, monitor = [run(), EXPLODED, INFINITE], Interrupt(100)
-    trainer = Trainer(monitor=monitor)
+    trainer = Trainer(Engine(cores=1), monitor=monitor)
     with notices.collected() as warnings:
         trained = despite_divergence(lambda left: trainer.train("toy", left, SOURCE), runs)
     assert_same(trained, Trainer().train("toy", runs[:1], SOURCE), atol=1e-5)
@@ -34,7 +34,7 @@ def test_a_sweep_with_a_diverged_run_resumes_to_the_same_bits(tmp_path):
     runs = [run(), EXPLODED, INFINITE]
     resumed, unbroken = (
         despite_divergence(lambda left, trainer=trainer: trainer.train("toy", left, SOURCE), runs)
-        for trainer in (interrupted(tmp_path, runs), Trainer(Engine(log_steps=10)))
+        for trainer in (interrupted(tmp_path, runs), Trainer(Engine(cores=1, log_steps=10)))
     )
     assert_same(resumed, unbroken)
 
@@ -42,7 +42,9 @@ def test_a_sweep_with_a_diverged_run_resumes_to_the_same_bits(tmp_path):
 def test_no_step_is_taken_once_no_loss_is_finite(tmp_path):
     for reports in (1, 0):  # one more would interrupt it
         with pytest.raises(DivergenceError):
-            Trainer(Engine(log_steps=10), tmp_path, Interrupt(reports)).train("toy", [INFINITE], SOURCE)
+            Trainer(Engine(cores=1, log_steps=10), tmp_path, Interrupt(reports)).train(
+                "toy", [INFINITE], SOURCE
+            )
 
 
 @struct.dataclass
@@ -60,7 +62,7 @@ def test_only_the_run_without_any_pseudo_label_is_named_whenever_it_resumes(tmp_
         dataclasses.replace(run(), name=name, task=ConfidentOnce(run().task.optimizer, step))
         for name, step in {"early": 3.0, "late": 35.0, "never": -1.0}.items()
     ]
-    trainer = interrupted(tmp_path, runs)
+    trainer = interrupted(tmp_path, runs, cores=1)
     for _ in ("from step 20", "from the end"):
         with notices.collected() as warnings:
             trainer.train("toy", runs, SOURCE)

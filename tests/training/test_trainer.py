@@ -39,11 +39,11 @@ class Interrupt:
             raise KeyboardInterrupt
 
 
-def interrupted(folder, runs, source=SOURCE):
+def interrupted(folder, runs, source=SOURCE, cores=0):
     trainer = Trainer(Engine(log_steps=10, checkpoint_seconds=0, cores=1), folder, Interrupt(2))
     with pytest.raises(KeyboardInterrupt):
         trainer.train("toy", runs, source)
-    return Trainer(dataclasses.replace(trainer.engine, cores=0), folder)
+    return Trainer(dataclasses.replace(trainer.engine, cores=cores), folder)
 
 
 def test_it_finds_the_ridge_solution_and_carries_state():
@@ -145,7 +145,7 @@ def test_stages_with_data_of_their_own_train_in_one_call_and_keep_their_own_chec
     advance, calls = devices.advance, []
     monkeypatch.setattr(devices, "advance", lambda *arguments: calls.append(1) or advance(*arguments))
     with jax.transfer_guard("disallow"):
-        together = Trainer(Engine(stack_seeds="always"), tmp_path).train_together(staged)
+        together = Trainer(Engine(stack_seeds="always", cores=1), tmp_path).train_together(staged)
     assert_same(together, alone, atol=1e-5)
     for (stage, one, source), trained in zip(staged, together, strict=True):
         assert_same(Trainer(folder=tmp_path).train(stage, [one], source), [trained])
