@@ -232,7 +232,7 @@ COMMANDS = {
     "check": Command(
         "Validates the files, and prints the counts, each reviewer's accuracy and anything suspicious.",
         ("cases", "reviews"),
-        _LOG | INPUT,
+        _LOG | INPUT | {"samples": Flag("string", "A new .png, for some --images as the network sees them.")},
         _check,
     ),
     "fit": Command(

@@ -11,7 +11,8 @@ from l2d_jax.core.reviews import Reviews
 from l2d_jax.datasets.dataset import Dataset
 from l2d_jax.errors import require
 from l2d_jax.io.case_table import read_cases
-from l2d_jax.io.image_folder import find_images, load_images
+from l2d_jax.io.image_folder import ImageFolder
+from l2d_jax.io.images import load_images
 from l2d_jax.io.layout import Layout
 from l2d_jax.io.names import match
 from l2d_jax.io.review_table import read_reviews
@@ -67,7 +68,7 @@ def load_nih(data_dir: Path, settings: NIHSettings, reader: str, side: int) -> D
     attributes = _attributes(folder, ids)
     return Dataset(
         name=NAME,
-        images=load_images(find_images(folder, list(ids)), side),
+        images=load_images(ImageFolder(folder).find(list(ids)), side, None),
         labels=labels[readings.case],
         classes=_CLASSES,
         sizes=(train, validation, test),

@@ -12,7 +12,7 @@ from l2d_jax.errors import NoRowsError, require
 from l2d_jax.files import local_path
 from l2d_jax.io.arrays import read_images
 from l2d_jax.io.case_table import require_some_rows
-from l2d_jax.io.image_folder import list_images
+from l2d_jax.io.image_folder import ImageFolder
 from l2d_jax.io.layout import Layout, as_names
 from l2d_jax.io.matrices import Matrix, read_features
 from l2d_jax.io.probabilities import read_probabilities
@@ -86,7 +86,7 @@ class Inputs:
         self.require_any()
         first = self.probabilities or self.features or self.images
         if isinstance(first, Path):
-            return pd.DataFrame({"case": list_images(first).index})
+            return pd.DataFrame({"case": ImageFolder(first).cases()})
         assert first is not None
         return pd.DataFrame({"case": range(len(first.values)) if first.ids is None else first.ids})
 

@@ -11,7 +11,8 @@ from l2d_jax.datasets.dataset import Dataset
 from l2d_jax.embedding.classifier import seems_trained_on
 from l2d_jax.errors import require
 from l2d_jax.io.case_table import TEST, TRAIN, VALIDATION
-from l2d_jax.io.image_folder import image_paths, load_images, typical_side
+from l2d_jax.io.image_folder import ImageFolder
+from l2d_jax.io.images import load_images, survey
 from l2d_jax.io.inputs import InputSources
 from l2d_jax.io.layout import HELP, SINGLE, Layout
 from l2d_jax.io.log import Log
@@ -78,8 +79,9 @@ def read_folder(folder: Path, files: FolderSettings, largest_side: int) -> Datas
     )
     labels, images, probabilities, subclasses = new_class[log.labels][order], None, None, None
     if isinstance(inputs.images, Path):  # small ones stay small in memory, since the encoder enlarges them
-        paths = image_paths(inputs.images, cases)
-        images = load_images(paths, min(typical_side(paths), largest_side))
+        paths = ImageFolder(inputs.images).paths_of(cases)
+        side, scale = survey(paths)
+        images = load_images(paths, min(side, largest_side), scale)
     if inputs.probabilities:
         probabilities = inputs.probabilities.in_order(classes, "classes", class_key).rows(table.ids)
     if files.subclass_column:  # with the label, so that a subclass lies within one class

@@ -1,5 +1,6 @@
 """`check`: what the files hold, and what looks wrong in them."""
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -9,8 +10,10 @@ import pandas as pd
 
 from l2d_jax import notices
 from l2d_jax.bayes.drift import find_drift
+from l2d_jax.errors import require
+from l2d_jax.files import local_path
 from l2d_jax.io.copies import vote_of_the_others
-from l2d_jax.io.image_folder import image_paths, load_image
+from l2d_jax.io.image_folder import ImageFolder
 from l2d_jax.io.inputs import InputSources
 from l2d_jax.io.layout import Layout
 from l2d_jax.io.log import Log
@@ -19,6 +22,7 @@ from l2d_jax.notices import some, warn
 from l2d_jax.report.intervals import proportion
 from l2d_jax.team import diagnostics
 from l2d_jax.team.covariates import Covariate
+from l2d_jax.team.image_checks import check_images
 from l2d_jax.team.reviewer_checks import warn_of_changes, warn_of_reviewers
 from l2d_jax.team.text_features import read_texts
 
@@ -32,13 +36,21 @@ def check(
     images: Any = None,
     text_column: str | None = None,
     feature_columns: str | Sequence[str] = (),
+    samples: str | os.PathLike[str] | None = None,
     layout: Layout = Layout(),
 ) -> dict[str, Any]:
-    """Reads the files as `fit` does, and returns how, the counts, the accuracies and the warnings."""
+    """Reads the files as `fit` does, and returns how, the counts, the accuracies and the warnings.
+
+    Args:
+      samples: a new .png file, for a sheet of some of the folder's images as the network will see them.
+    """
     with notices.collected() as warnings:
         sources = InputSources(probabilities, features, images, text_column, feature_columns)
         log = Log.read(cases, reviews, sources, layout)
         all_ids, log = log.ids, log.informative()
+        if isinstance(folder := log.inputs.images, Path):
+            check_images(ImageFolder(folder).paths_of(log.cases), local_path(samples) if samples else None)
+        require(isinstance(folder, Path) or not samples, "--samples needs a folder as --images.")
         diagnostics.warn_if_groups_cross(log)
         diagnostics.appraise_classifier(log)
         diagnostics.warn_if_only_unsure(log)
@@ -60,8 +72,6 @@ def _summary(log: Log) -> dict[str, Any]:
     inputs, splits = log.inputs, log.splits
     if inputs.features:
         inputs.features.rows(log.ids)
-    for path in image_paths(inputs.images, log.cases) if isinstance(inputs.images, Path) else ():
-        load_image(path)
     if inputs.text_column:
         read_texts(log.cases.table, inputs.text_column)
     for name in inputs.feature_columns:

@@ -39,7 +39,7 @@ class Dispatcher:
       rota: its capacities last until `new_shift`.
       costs, surcharge, audit: as for `route` and `decide`.
       fee: by default that of `route`, or that of `decide` for a call with `answers`.
-      images: the folder of the cases' images, for a model that reads images.
+      images: the folder of the cases' images, unless each call gives its `image`.
       resume: a file that `save` wrote, whose counts it goes on from.
     """
 
@@ -73,6 +73,7 @@ class Dispatcher:
         probabilities: Mapping[Any, float] | Sequence[float] | np.ndarray | None = None,
         *,
         features: Mapping[str, float] | Sequence[float] | np.ndarray | None = None,
+        image: Any = None,
         columns: Mapping[str, Any] | None = None,
         case: object = None,
         answers: Mapping[Any, Any] | None = None,
@@ -86,13 +87,14 @@ class Dispatcher:
         Args:
           probabilities: by class, or a list in the order of the fit's columns.
           features: by name, or a list.
+          image: its pixels, as uint8 [height, width] or [height, width, 3].
           columns: the case's cells that the model reads: covariates, its text, or its image's name.
           case: its id, by which a repeated call is known, and from which the audit and any tie are drawn.
           answers: the class that each reviewer has given so far. `{}` asks whom to ask first. A copy that the
             fit left out is left out here too.
           available: the only reviewers who may get it.
         """
-        inputs = self._reader(probabilities, features, columns, case)
+        inputs = self._reader(probabilities, features, image, columns, case)
         predicted = self._model.predict_arrays(inputs, self._terms.costs)
         case = None if case is None else str(case)
         require(answers is None or isinstance(answers, Mapping), "Give answers as {reviewer: class}.")

@@ -1,3 +1,6 @@
+import shutil
+from unittest import mock
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,6 +10,7 @@ from PIL import Image
 import l2d_jax
 from l2d_jax import L2DError, Layout
 from l2d_jax.deferral.methods.registry import METHODS
+from l2d_jax.networks import pretrained
 from l2d_jax.team import fitting
 from tests.networks.test_pretrained import timm_resnet
 from tests.samples import slow_but
@@ -142,6 +146,20 @@ def test_every_other_method_routes_on_the_scale_of_margins_and_is_stored_whole(m
     assert l2d_jax.route(tmp_path, probabilities=today.probabilities).equals(routes)
 
 
+def test_a_model_stores_the_scale_of_deep_images_and_so_tells_dim_from_bright(tmp_path):
+    random, (encoder, folder) = np.random.default_rng(0), (tmp_path / "encoder", tmp_path / "images")
+    encoder.mkdir(), folder.mkdir()
+    safetensors.numpy.save_file(timm_resnet(random, False)[0], encoder / "model.safetensors")
+    world, pattern = make_world(4, 60), random.integers(300, 400, size=(12, 9))
+    for case, label in world.cases.to_numpy():
+        brightness = 1 + 4 * list(CLASSES).index(label) + random.random() / 4
+        Image.fromarray((pattern * brightness).astype(np.uint16)).save(folder / f"{case}.png")
+    model = l2d_jax.fit(world.cases, world.reviews, images=folder, encoder=str(encoder), image_size=32)
+    l2d_jax.save_model(model, tmp_path / "model")
+    dim = world.cases[world.cases["label"] == CLASSES[0]]
+    assert (l2d_jax.route(tmp_path / "model", dim[["case"]], images=folder)["prediction"] == CLASSES[0]).all()
+
+
 def test_images_go_through_an_encoder_whose_weights_must_not_change(tmp_path):
     random, (encoder, folder) = np.random.default_rng(0), (tmp_path / "encoder", tmp_path / "images")
     encoder.mkdir(), folder.mkdir()
@@ -160,6 +178,21 @@ def test_images_go_through_an_encoder_whose_weights_must_not_change(tmp_path):
     assert list(predictions[::-1]) == list(l2d_jax.route(model, images=folder)["prediction"])
     with pytest.raises(L2DError, match="images has 59 rows for 60 cases"):
         l2d_jax.route(model, world.cases, images=images[1:])
+    routes, by_file, by_array = (
+        l2d_jax.route(model, images=folder).set_index("case"),
+        l2d_jax.Dispatcher(model, images=folder),
+        l2d_jax.Dispatcher(model),
+    )
+    shutil.copy(folder / "4-0003.png", tmp_path / "images/new.png")
+    with mock.patch.object(pretrained, "load_pretrained", None):
+        rows = [
+            by_file(case="4-0003"),
+            by_file(columns={"Image": "new.png"}),
+            by_array(image=Image.open(folder / "4-0003.png")),
+        ]
+    assert [row["margin"] for row in rows] == pytest.approx([routes["margin"]["4-0003"]] * 3, abs=1e-3)
+    with pytest.raises(L2DError, match="fitted with images"):
+        by_array(case="4-0003")
     (folder / "4-0007.png").write_text("not an image")
     with pytest.raises(L2DError, match=r"4-0007\.png cannot be read"):
         l2d_jax.route(model, images=folder)

@@ -31,6 +31,8 @@ def _to_format_2(model: Fields) -> None:
 
 def _to_format_3(model: Fields) -> None:
     model["classifier"]["is_learnt"] = None
+    if images := model["intake"]["images"]:
+        images["scale"] = None
     if answers := model["router"].get("answers"):
         answers["temperature"] = 1.0
     model["history"] |= {"groups": None, "is_circular": False}

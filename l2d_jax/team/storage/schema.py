@@ -95,6 +95,7 @@ class StoredImageFeatures(Record):
     encoder: str
     size: int
     fingerprint: str
+    scale: tuple[float, float] | None
 
 
 class StoredCovariate(Record):
