@@ -10,8 +10,8 @@ from benchmarks.images import ImageWork, convolve
 from benchmarks.torch_layers import attend, dense, layer_norm
 from benchmarks.work import Setting
 from l2d_jax.embedding.encoder import Encoder, EncoderSettings
-from l2d_jax.networks.dinov2 import HEAD_WIDTH, PATCH, DINOv2
 from l2d_jax.networks.resnet import ResNet
+from l2d_jax.networks.vit import ViT
 
 
 class Encoding(ImageWork):
@@ -79,24 +79,26 @@ def _folded(params, statistics):
 
 class DINOv2Small(Encoding):
     name, side, steps, gpu_steps = "dinov2", 154, 2, 40
-    network = DINOv2()
+    network = ViT()
 
     def __init__(self, setting: Setting) -> None:
         super().__init__(setting)
         self.layers = self.weights(self.variables["params"])
         first, grid = self.layers["position_embeddings"].split([1, 37 * 37], dim=1)
-        grid = functional.interpolate(grid.mT.unflatten(2, (37, 37)), self.side // PATCH, mode="bicubic")
+        grid = functional.interpolate(
+            grid.mT.unflatten(2, (37, 37)), self.side // self.network.patch, mode="bicubic"
+        )
         self.first, self.positions = self.layers["cls_token"] + first, grid.flatten(2).mT.contiguous()
 
     def forward(self, images):
         projection = self.layers["projection"]
-        x = functional.conv2d(self.normalised(images), projection["kernel"], projection["bias"], PATCH)
+        x = functional.conv2d(
+            self.normalised(images), projection["kernel"], projection["bias"], self.network.patch
+        )
         x = torch.cat([self.first.expand(len(x), -1, -1), x.flatten(2).mT + self.positions], dim=1)
         for layer in (self.layers[f"layer_{number}"] for number in range(self.network.depth)):
             y = layer_norm(layer["norm1"], x)
-            y = attend(
-                *(dense(layer[name], y) for name in ("query", "key", "value")), x.shape[-1] // HEAD_WIDTH
-            )
+            y = attend(*(dense(layer[name], y) for name in ("query", "key", "value")), self.network.heads)
             x = torch.addcmul(x, layer["layer_scale1"], dense(layer["output"], y))
             y = functional.gelu(dense(layer["fc1"], layer_norm(layer["norm2"], x)))
             x = torch.addcmul(x, layer["layer_scale2"], dense(layer["fc2"], y))

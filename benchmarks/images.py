@@ -6,7 +6,7 @@ import torch
 from torch.nn import functional
 
 from benchmarks.work import Setting, Work
-from l2d_jax.embedding.pixels import IMAGENET_DEVIATION, IMAGENET_MEAN
+from l2d_jax.networks.intake import Intake
 
 
 class ImageWork(Work):
@@ -18,7 +18,7 @@ class ImageWork(Work):
     def __init__(self, setting: Setting) -> None:
         super().__init__(setting)
         self.images = self.random.integers(256, size=(1024, self.side, self.side, 3), dtype=np.uint8)
-        self.mean, self.deviation = setting.tensors([IMAGENET_MEAN, IMAGENET_DEVIATION])
+        self.mean, self.deviation = setting.tensors(list(np.array(Intake()[:2], np.float32)))
 
     def on_device(self, array: np.ndarray) -> torch.Tensor:
         tensor = torch.from_numpy(array)

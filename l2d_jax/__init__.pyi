@@ -18,6 +18,7 @@ from l2d_jax.expertise.predictors.registered import register_predictor as regist
 from l2d_jax.expertise.step import train_expertise as train_expertise
 from l2d_jax.io.layout import Layout as Layout
 from l2d_jax.io.writing import write_table as write_table
+from l2d_jax.networks.registered import register_backbone as register_backbone
 from l2d_jax.studies.workdir.merging import report_studies as report_studies
 from l2d_jax.studies.workdir.saved_runs import SavedRun as SavedRun
 from l2d_jax.studies.workdir.saved_runs import load_run as load_run

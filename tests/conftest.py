@@ -14,6 +14,7 @@ from l2d_jax.backend.allocator import keep_freed_memory
 from l2d_jax.datasets.registry import EXPERTS
 from l2d_jax.deferral.methods.registry import METHODS
 from l2d_jax.expertise.predictors.registry import PREDICTORS
+from l2d_jax.networks.registered import BACKBONES
 from l2d_jax.training.compilation import cache_compilations
 
 
@@ -72,7 +73,12 @@ def room_for_programs():
 
 @pytest.fixture(autouse=True)
 def no_lasting_registration():
-    with mock.patch.dict(METHODS), mock.patch.dict(PREDICTORS), mock.patch.dict(EXPERTS):
+    with (
+        mock.patch.dict(METHODS),
+        mock.patch.dict(PREDICTORS),
+        mock.patch.dict(EXPERTS),
+        mock.patch.dict(BACKBONES),
+    ):
         yield
 
 

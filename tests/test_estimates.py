@@ -99,11 +99,13 @@ def test_the_resize_compiles_for_an_h100():
     code = """
 import jax, numpy as np
 from benchmarks.h100 import absent_h100
+from l2d_jax.networks.intake import Intake
 from l2d_jax.embedding.pixels import prepared
 from l2d_jax.training.footprint import compiled
 with absent_h100():
     for size in (96, 224):
-        compiled(jax.jit(lambda x: prepared(x / 255, size, "auto")), np.zeros((128, 32, 32, 3), "u1"))
+        resize = jax.jit(lambda x: prepared(x / 255, size, "auto", Intake()))
+        compiled(resize, np.zeros((128, 32, 32, 3), "u1"))
 """
     environment = os.environ | {"JAX_PLATFORMS": "cpu"}
     subprocess.run([sys.executable, "-c", code], check=True, cwd=Path(__file__).parents[1], env=environment)

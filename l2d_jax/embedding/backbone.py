@@ -11,7 +11,9 @@ Precision = Literal["auto", "float32", "bfloat16"]  # "auto" is bfloat16 on an a
 
 @pytree_dataclass
 class Backbone:
-    name: str = static("")  # wrn-DEPTH-WIDENING to start from scratch, or any pretrained encoder
+    name: str = static(
+        ""
+    )  # wrn-DEPTH-WIDENING to start from scratch, or any pretrained or registered encoder
     size: int = static(32, 14, 1024)  # images are resized to this side first
     precision: Precision = static("auto")
 

@@ -4,7 +4,6 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, NamedTuple
 
-import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -12,10 +11,11 @@ import optax
 
 from l2d_jax.core.arrays import Array, Tree
 from l2d_jax.embedding.backbone import Backbone
-from l2d_jax.embedding.encoder import Encoder, EncoderSettings
+from l2d_jax.embedding.encoder import Encoder, EncoderSettings, require_whole_patches
 from l2d_jax.embedding.pixels import prepared, viewed
 from l2d_jax.networks.convolution import Mode
 from l2d_jax.networks.heads import Head
+from l2d_jax.networks.intake import Network
 from l2d_jax.networks.pretrained import load_network
 from l2d_jax.settings import static
 from l2d_jax.training import parallel
@@ -34,7 +34,7 @@ class EndToEnd:
 
     head: Task
     backbone: Backbone
-    network: nn.Module = static(None)
+    network: Network = static(None)
 
     @property
     def optimizer(self) -> Optimizer:
@@ -58,13 +58,23 @@ class EndToEnd:
             image_keys = parallel.device_part(jax.random.split(view_key, len(images)))
             views[name] = viewed(name.split()[0], image_keys, parallel.device_part(images))
         # One pass, so that all views share the batch statistics.
-        images = prepared(jnp.concatenate(list(views.values())), self.backbone.size, self.backbone.precision)
-        features, statistics = self.network.apply(
-            {"params": weights, **statistics}, images, Mode(True, parallel.axis()), mutable="batch_stats"
+        images = prepared(
+            jnp.concatenate(list(views.values())),
+            self.backbone.size,
+            self.backbone.precision,
+            self.network.intake,
+        )
+        for_dropout = {"params": parallel.own_key(jax.random.fold_in(key, 2**31 - 1))}
+        features, changed = self.network.apply(
+            {"params": weights, **statistics},
+            images,
+            Mode(True, parallel.axis()),
+            mutable=list(statistics),
+            rngs=for_dropout,
         )
         parts = jnp.split(features.astype(jnp.float32), np.cumsum(list(map(len, views.values())))[:-1])
         batch = step.batch._replace(views=dict(zip(views, map(parallel.gathered, parts), strict=True)))
-        return Step(batch, step.inputs[0], key, step.number), statistics
+        return Step(batch, step.inputs[0], key, step.number), statistics | dict(changed)
 
 
 # A pytree that maps a key, a head and its step to a batch whose views hold rows of the images.
@@ -100,8 +110,14 @@ def train_end_to_end(
     """Trains a backbone under each run's task, which is its head."""
     loaded = functools.cache(load_network)
     networks, starts = zip(
-        *(loaded(backbone.name, run.seed) for run, backbone in zip(runs, backbones, strict=True)), strict=True
+        *(
+            loaded(backbone.name, run.seed, backbone.size)
+            for run, backbone in zip(runs, backbones, strict=True)
+        ),
+        strict=True,
     )
+    for backbone, network in zip(backbones, networks, strict=True):
+        require_whole_patches(network, backbone.size)
     whole = [
         Run(run.name, run.seed, EndToEnd(run.task, backbone, network), (run.inputs, start))
         for run, backbone, network, start in zip(runs, backbones, networks, starts, strict=True)

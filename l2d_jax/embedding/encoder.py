@@ -5,7 +5,6 @@ import functools
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -17,8 +16,10 @@ from l2d_jax.embedding.pixels import VIEWS, prepared, viewed
 from l2d_jax.errors import require
 from l2d_jax.files import digest
 from l2d_jax.networks.convolution import ARRANGED
-from l2d_jax.networks.dinov2 import PATCH, DINOv2
+from l2d_jax.networks.intake import Intake, Network
 from l2d_jax.networks.pretrained import load_network
+from l2d_jax.networks.registered import Registered
+from l2d_jax.networks.vit import ViT
 from l2d_jax.settings import static
 from l2d_jax.training.pytree import pytree_dataclass
 
@@ -38,7 +39,7 @@ class Frozen:
     """An encoder as a pytree, which a compiled program can take as an argument."""
 
     variables: Any
-    network: nn.Module | None = struct.field(pytree_node=False)
+    network: Network | None = struct.field(pytree_node=False)
     size: int = struct.field(pytree_node=False)
     precision: Precision = struct.field(pytree_node=False)
 
@@ -47,28 +48,27 @@ class Frozen:
         """Features [case, feature] of float images in [0, 1]."""
         if self.network is None:
             return images.reshape(len(images), -1)
-        features = self.network.apply(self.variables, prepared(images, self.size, self.precision))
+        features = self.network.apply(
+            self.variables, prepared(images, self.size, self.precision, self.network.intake)
+        )
         return jnp.asarray(features, jnp.float32)
 
 
 class Encoder:
     def __init__(
-        self, settings: EncoderSettings, trained: tuple[nn.Module, Any] | None = None, devices: int = 1
+        self, settings: EncoderSettings, trained: tuple[Network, Any] | None = None, devices: int = 1
     ) -> None:
         """Batches take turns on so many local `devices`; 0 for all."""
         self.settings, self._devices = settings, jax.local_devices()[: devices or None]
-        self._network: nn.Module | None
+        self._network: Network | None
         self._network, variables = trained or (
-            (None, None) if settings.name == PIXELS else load_network(settings.name)
+            (None, None) if settings.name == PIXELS else load_network(settings.name, size=settings.size)
         )
-        require(
-            not isinstance(self._network, DINOv2) or settings.size % PATCH == 0,
-            f"DINOv2 would crop these images. Set encoder.size to a multiple of {PATCH}, such as 154.",
-        )
+        require_whole_patches(self._network, settings.size)
         # By content, so that a folder whose weights have changed is another encoder. The device does not
         # count, so that a model or a workdir can move to another.
         self._precision = "float32" if settings.precision == "auto" else settings.precision
-        self.fingerprint = digest(settings.size, self._precision, *jax.tree.leaves(variables))
+        self.fingerprint = fingerprint_of(self._network, variables, settings.size, self._precision)
         self.variables: Any = variables
 
     @property
@@ -116,6 +116,27 @@ class Encoder:
         return [(device, jax.device_put(self.frozen, device)) for device in self._devices]
 
 
+def require_whole_patches(network: Network | None, size: int) -> None:
+    patch = network.patch if isinstance(network, ViT) else 1
+    require(
+        size % patch == 0,
+        f"This transformer would crop images of {size} pixels. Give a size that is a multiple of {patch}, "
+        f"such as {size + -size % patch}.",
+    )
+
+
+def fingerprint_of(
+    network: Network | None, variables: Any, size: int, precision: str, with_code: bool = True
+) -> str:
+    """A registered network's code counts too. Another release of JAX may change that part."""
+    parts = jax.tree.leaves(variables)
+    if network is not None and network.intake[:2] != Intake()[:2]:
+        parts.append(network.intake[:2])
+    if with_code and isinstance(network, Registered):
+        parts.append(network.structure(variables, size))
+    return digest(size, precision, *parts)
+
+
 @functools.partial(jax.jit, static_argnums=0)
 def numbered_view(view: str, draw: jax.Array, numbers: jax.Array, images: jax.Array) -> jax.Array:
     """Its randomness depends on `draw` and on each case's number alone."""
@@ -125,6 +146,6 @@ def numbered_view(view: str, draw: jax.Array, numbers: jax.Array, images: jax.Ar
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1, 2))
-def _arranged(network: nn.Module, size: int, precision: Precision, variables: Any) -> dict[str, Any]:
-    blank = prepared(jnp.zeros((1, size, size, 3)), size, precision)
+def _arranged(network: Network, size: int, precision: Precision, variables: Any) -> dict[str, Any]:
+    blank = prepared(jnp.zeros((1, size, size, 3)), size, precision, network.intake)
     return dict(network.apply(variables, blank, mutable=ARRANGED)[1])

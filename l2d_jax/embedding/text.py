@@ -22,13 +22,16 @@ _TEXTS_AT_ONCE = 4096
 
 
 class TextEncoder:
-    def __init__(self, name: str) -> None:
-        self._network, variables, path, self.most_tokens = load_text_network(name)
+    def __init__(self, name: str, as_saved: bool = True) -> None:
+        self._network, variables, path, self.most_tokens, self._prompt, self._lowers = load_text_network(
+            name, as_saved
+        )
         # One token more shows that a text is too long.
         self._tokenizer = _load_tokenizer(path, self.most_tokens + 1)
         self._variables = jax.device_put(variables)
         pooling = self._network.takes_first_token, self._network.normalises
-        self.fingerprint = digest(self.most_tokens, pooling, path.read_bytes(), *jax.tree.leaves(variables))
+        parts = *jax.tree.leaves(variables), *filter(None, (self._prompt, self._lowers))
+        self.fingerprint = digest(self.most_tokens, pooling, path.read_bytes(), *parts)
 
     def count_cut(self, texts: Sequence[str]) -> int:
         """How many are longer than the network reads."""
@@ -56,7 +59,9 @@ class TextEncoder:
             return np.concatenate(list(features))[np.argsort(longest_first)]
 
     def _ids(self, texts: Sequence[str]) -> list[list[int]]:
-        return [encoding.ids for encoding in self._tokenizer.encode_batch(list(texts))]
+        texts = [self._prompt + text for text in texts]
+        texts = [text.lower() for text in texts] if self._lowers else texts
+        return [encoding.ids for encoding in self._tokenizer.encode_batch(texts)]
 
 
 def _load_tokenizer(path: Path, most_tokens: int) -> Any:

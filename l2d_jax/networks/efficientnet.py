@@ -6,6 +6,7 @@ import flax.linen as nn
 import jax
 
 from l2d_jax.networks.convolution import Conv, Mode, batch_norm
+from l2d_jax.networks.intake import Intake
 
 _STRIDES = (1, 2, 2, 2, 1, 2, 1)  # of each stage's first block
 
@@ -50,6 +51,7 @@ class EfficientNet(nn.Module):
     stem: int
     blocks: tuple[Shape, ...]
     features: int
+    intake: Intake = Intake()
 
     @classmethod
     def fitting(cls, params: dict[str, Any]) -> "EfficientNet":

@@ -1,46 +1,77 @@
-"""Hugging Face safetensors, by name or from a folder, as Flax variables."""
+"""A network on images, by its name: registered, from scratch, or with the weights of timm or transformers."""
 
 import contextlib
 import functools
 import re
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
-from flax import traverse_util
 
 from l2d_jax.errors import L2DError, require
-from l2d_jax.networks.dinov2 import DINOv2
 from l2d_jax.networks.efficientnet import EfficientNet
+from l2d_jax.networks.intake import Intake, Network
+from l2d_jax.networks.published import (
+    SHORT_NAMES,
+    WEIGHTS_FILE,
+    Renames,
+    as_variables,
+    find_file,
+    load_tensors,
+    read_json,
+    shapes,
+)
+from l2d_jax.networks.registered import BACKBONES
 from l2d_jax.networks.resnet import ResNet
+from l2d_jax.networks.vit import ViT
 from l2d_jax.networks.wide_resnet import WideResNet
+from l2d_jax.notices import some
 
-SHORT_NAMES = {
-    "resnet18": "timm/resnet18.a1_in1k",
-    "resnet50": "timm/resnet50.a1_in1k",
-    "efficientnet_b1": "timm/efficientnet_b1.ft_in1k",
-    "dinov2_small": "facebook/dinov2-small",
-    "dinov2_base": "facebook/dinov2-base",
+_SUPPORTED = "a plain ResNet, a ViT or a DINOv2 of timm or transformers, or timm's EfficientNet"
+_KINDS = r"(wide_)?resnet|efficientnet|(flexi)?vit|deit|dinov2$"  # how the configs begin their names
+_PLAIN = {
+    "hidden_act": ("relu", "gelu"),
+    "downsample_in_bottleneck": (False,),
+    "downsample_in_first_stage": (False,),
 }
-WEIGHTS_FILE = "model.safetensors"
-
-# Rewrites, in order, from a checkpoint's tensor names to our modules' paths.
-_RENAMES = (
-    (r"^(dinov2\.|module\.)?(embeddings\.(patch_embeddings\.)?|encoder\.)?", ""),
-    (r"attention\.attention\.|mlp\.|\.lambda1", ""),
-    (r"attention\.output\.dense", "output"),
+# A tensor that only the network itself has. Whatever stands before its name is a wrapper's prefix.
+_FIRST = (
+    r"(.*?)((embeddings\.)?cls_token|(layer1\.0\.conv1|conv_stem|embedder\.embedder\.convolution)\.weight)"
+)
+_RENAMES: Renames = (
+    # transformers' ResNet
+    (r"^embedder\.embedder\.", "layer.0."),
+    (r"^encoder\.stages\.(\d+)\.layers", lambda found: f"layer{int(found[1]) + 1}"),
+    (r"layer\.(\d)\.(conv|normalization)(olution)?", lambda found: f"{found[2]}{int(found[1]) + 1}"),
+    (r"normalization(\d)", r"bn\1"),
+    (r"shortcut\.convolution", "downsample.0"),
+    (r"shortcut\.normalization", "downsample.1"),
+    # its ViT and DINOv2
+    (r"^embeddings\.(patch_embeddings\.)?|^encoder\.|attention\.attention\.|mlp\.|\.lambda1", ""),
+    (r"attention\.output\.dense|attn\.proj", "output"),
+    (r"layernorm_before", "norm1"),
+    (r"layernorm_after", "norm2"),
+    (r"intermediate\.dense", "fc1"),
+    (r"output\.dense", "fc2"),
+    # timm's
+    (r"^blocks\.(\d+)\.(?=\D)(attn\.)?", r"layer.\1."),
+    (r"^patch_embed\.proj", "projection"),
+    (r"^pos_embed", "position_embeddings"),
+    (r"^norm\.", "layernorm."),
+    (r"ls(\d)\.gamma", r"layer_scale\1"),
     (r"\.(\d+)", r"_\1"),
     (r"running_", ""),
 )
-_UNUSED = r"^(module\.)?(fc|classifier)\.|mask_token|num_batches_tracked"
+_UNUSED = r"^(fc|classifier|head|pooler)\.|mask_token|num_batches_tracked"
+_WIDEST_WITH_USUAL_HEADS = 1024
 
 
-def load_network(name: str, seed: int = 0) -> tuple[nn.Module, dict[str, Any]]:
-    """A pretrained network, or for `wrn-DEPTH-WIDENING` a WideResNet with random weights."""
+def load_network(name: str, seed: int = 0, size: int = Intake().size) -> tuple[Network, dict[str, Any]]:
+    """With its first variables. Only a registered network's can depend on the size of the images."""
+    if registered := BACKBONES.get(name):
+        return registered, registered.variables(seed, size)
     network = wide_resnet_named(name)
     return (network, jax.device_get(_initialised(network, seed))) if network else load_pretrained(name)
 
@@ -53,101 +84,128 @@ def wide_resnet_named(name: str) -> WideResNet | None:
     return WideResNet(depth, widening)
 
 
+def is_a_path(name: str) -> bool:
+    return name not in SHORT_NAMES and name not in BACKBONES and Path(name).expanduser().exists()
+
+
 def needs_download(name: str) -> bool:
     import huggingface_hub
 
-    if wide_resnet_named(name) or (name not in SHORT_NAMES and Path(name).expanduser().exists()):
+    if wide_resnet_named(name) or name in BACKBONES or is_a_path(name):
         return False
     cached = huggingface_hub.try_to_load_from_cache(SHORT_NAMES.get(name, name), WEIGHTS_FILE)
     return not isinstance(cached, str)
 
 
 @functools.partial(jax.jit, static_argnums=0)
-def _initialised(network: nn.Module, seed: int) -> Any:
-    return network.init(jax.random.key(seed), jnp.zeros((1, 56, 56, 3)))
+def _initialised(network: Network, seed: int) -> Any:
+    return network.init(jax.random.key(seed), jnp.zeros((1, 56, 56, len(network.intake.mean))))
 
 
-def load_pretrained(name: str) -> tuple[nn.Module, dict[str, Any]]:
+def load_pretrained(name: str) -> tuple[Network, dict[str, Any]]:
     """The network and its variables for a short name, a Hugging Face name, a folder or a file."""
-    require("tf_efficientnet" not in name, f"{name} pads as TensorFlow does. Use weights without tf_.")
-    local = Path(name).expanduser()
-    path = local if name not in SHORT_NAMES and local.is_file() else find_file(name, WEIGHTS_FILE)
-    variables = as_variables(load_tensors(path), _RENAMES, _UNUSED)
-    network = _network_for(variables.get("params", {}))
-    require(
-        network is not None and shapes(variables) == shapes(jax.eval_shape(lambda: _initialised(network, 0))),
-        f"{path} holds neither timm's ResNet or EfficientNet nor transformers' DINOv2.",
-    )
-    assert network is not None
+    config = _config_of(name)
+    tensors = load_tensors(path := find_file(name, WEIGHTS_FILE))
+    variables = as_variables(_with_separate_projections(_unwrapped(path, tensors)), _RENAMES, _UNUSED)
+    network = None
+    with contextlib.suppress(KeyError, ValueError):  # a relative, such as MobileNet
+        network = _network_for(variables["params"], config)
+    if not network or shapes(variables) != shapes(jax.eval_shape(lambda: _initialised(network, 0))):
+        raise L2DError(
+            f"{path} holds {_kind(config) or 'tensors'} with the names {some(tensors, 4)}, which is not "
+            f"{_SUPPORTED}. Give another, or write it in Flax for register_backbone."
+        )
     return network, variables
 
 
-def load_tensors(path: Path) -> dict[str, np.ndarray]:
-    import safetensors.numpy  # only here, as is the hub, so that a network from scratch needs neither
-
-    try:
-        return safetensors.numpy.load_file(path)
-    except (OSError, TypeError, safetensors.SafetensorError) as error:
-        raise L2DError(f"{path} is not a readable safetensors file: {error}") from error
-
-
-def find_file(name: str, file: str, may_be_absent: bool = False) -> Any:
-    """The path of a file of the encoder with this short name, Hugging Face name or folder, or None."""
-    import huggingface_hub
-
-    local = Path(name).expanduser()
-    if name not in SHORT_NAMES and local.exists():
-        require(may_be_absent or (local / file).is_file(), f"{local} has no {file}.")
-        return local / file if (local / file).is_file() else None
+def _config_of(name: str) -> dict[str, Any]:
+    """Its small files, which can spare a large download. Those of the short names say only the defaults."""
+    if name in SHORT_NAMES or name in SHORT_NAMES.values():
+        return {}
+    config = read_json(find_file(name, "config.json", may_be_absent=True))
+    kind = _kind(config)
+    require("tf_efficientnet" not in name + kind, f"{name} pads as TensorFlow does. Use weights without tf_.")
     require(
-        name in SHORT_NAMES or re.fullmatch(r"\w[\w.-]*/[\w.-]+", name),
-        f"The encoder {name!r} is not a folder, a Hugging Face name or one of: {', '.join(SHORT_NAMES)}.",
+        is_a_path(name)
+        or not kind
+        or (re.match(_KINDS, kind) and config.get("model_type") != "efficientnet"),
+        f"{name} is a {kind}, and not {_SUPPORTED}. Give another, or write it in Flax for register_backbone.",
     )
-    repository = SHORT_NAMES.get(name, name)
-    try:
-        return Path(huggingface_hub.hf_hub_download(repository, file))
-    except (OSError, ValueError, huggingface_hub.errors.EntryNotFoundError) as error:
-        if may_be_absent and isinstance(error, huggingface_hub.errors.EntryNotFoundError):
-            return None
-        raise L2DError(
-            f"Could not get {file} of {repository} from Hugging Face ({type(error).__name__}). "
-            "Check the name, or give a folder that holds the file."
-        ) from error
+    for setting, plain in _PLAIN.items():
+        require(
+            config.get(setting, plain[0]) in plain,
+            f"{name} has {setting}={config.get(setting)}, unlike a plain one.",
+        )
+    processor = read_json(find_file(name, "preprocessor_config.json", may_be_absent=True))
+    return config | {"processor": processor}
 
 
-def as_variables(
-    tensors: dict[str, np.ndarray], renames: Sequence[tuple[str, str]], unused: str
-) -> dict[str, Any]:
-    flat = {}
-    for name, tensor in tensors.items():
-        if re.search(unused, name):
-            continue
-        collection = "batch_stats" if "running_" in name else "params"
-        for pattern, replacement in renames:
-            name = re.sub(pattern, replacement, name)
-        *path, leaf = name.split(".")
-        if leaf == "weight":
-            leaf = "scale" if tensor.ndim == 1 else "kernel"
-            tensor = tensor.transpose(2, 3, 1, 0) if tensor.ndim == 4 else tensor.T
-        flat[collection, *path, leaf] = np.ascontiguousarray(tensor, np.float32)
-    return traverse_util.unflatten_dict(flat)
+def _kind(config: dict[str, Any]) -> str:
+    return str(config.get("architecture") or config.get("model_type") or "")
 
 
-def _network_for(params: dict[str, Any]) -> nn.Module | None:
+def _unwrapped(path: Path, tensors: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    prefixes = {found[1] for name in tensors if (found := re.fullmatch(_FIRST, name))}
+    require(
+        len(prefixes) < 2, f"{path} holds several networks, under {some(sorted(prefixes))}. Save just one."
+    )
+    [prefix] = prefixes or [""]
+    return {name.removeprefix(prefix): tensor for name, tensor in tensors.items() if name.startswith(prefix)}
+
+
+def _with_separate_projections(tensors: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """timm stores a layer's query, key and value as one."""
+    return {name: tensor for name, tensor in tensors.items() if ".qkv." not in name} | {
+        name.replace("qkv", role): part
+        for name, tensor in tensors.items()
+        if ".qkv." in name
+        for role, part in zip(("query", "key", "value"), np.array_split(tensor, 3), strict=True)
+    }
+
+
+def _network_for(params: dict[str, Any], config: dict[str, Any]) -> Network | None:
     def count(prefix: str) -> int:
         return sum(name.startswith(prefix) for name in params)
 
     if "position_embeddings" in params:
-        _, tokens, width = params["position_embeddings"].shape
-        return DINOv2(width, count("layer_"), tokens - 1)
-    if "kernel" in params.get("conv1", {}) and "layer1_0" in params:
-        depths = tuple(count(f"layer{stage}_") for stage in range(1, 5))
-        return ResNet(depths, "conv3" in params["layer1_0"], params["conv1"]["kernel"].shape[-1])
+        (_, tokens, width), layer = params["position_embeddings"].shape, params["layer_0"]
+        patch, _, channels, _ = params["projection"]["kernel"].shape
+        if width > _WIDEST_WITH_USUAL_HEADS and "num_attention_heads" not in config:
+            return None
+        is_dinov2, side = "layer_scale1" in layer, round((tokens - 1) ** 0.5)
+        return ViT(
+            *(width, count("layer_"), tokens - 1, patch, len(layer["fc1"]["bias"])),
+            heads=config.get("num_attention_heads", width // 64),
+            epsilon=config.get("layer_norm_eps", 1e-12 if "model_type" in config and not is_dinov2 else 1e-6),
+            is_dinov2=is_dinov2,
+            intake=_intake(config, channels)._replace(size=Intake().size if is_dinov2 else side * patch),
+        )
     if "conv_stem" in params:
-        with contextlib.suppress(KeyError):  # a relative, such as MobileNet
-            return EfficientNet.fitting(params)
-    return None
+        intake = _intake(config, params["conv_stem"]["kernel"].shape[2])
+        return EfficientNet.fitting(params).clone(intake=intake)
+    depths, (*_, channels, width) = (
+        tuple(count(f"layer{stage}_") for stage in range(1, 5)),
+        params["conv1"]["kernel"].shape,
+    )
+    return ResNet(depths, "conv3" in params["layer1_0"], width, _intake(config, channels))
 
 
-def shapes(variables: Any) -> Any:
-    return jax.tree.map(np.shape, variables)
+def _intake(config: dict[str, Any], channels: int) -> Intake:
+    """From timm's `pretrained_cfg`, or from transformers' image processor."""
+    require(channels in (1, 3), f"These weights take images of {channels} channels, and ours have 1 or 3.")
+    timm, processor, usual = config.get("pretrained_cfg", config), config.get("processor", {}), Intake()
+    mean = timm.get("mean") or processor.get("image_mean") or usual.mean
+    deviation = timm.get("std") or processor.get("image_std") or usual.deviation
+    if not processor.get("do_normalize", True):
+        mean, deviation = 0.0, 1.0
+    size = timm.get("input_size") or processor.get("crop_size") or processor.get("size") or usual.size
+
+    def by_channel(values: Any) -> tuple[float, ...]:
+        return (
+            tuple(map(float, values))
+            if np.size(values) == channels > 1
+            else (float(np.mean(values)),) * channels
+        )
+
+    side = np.max(list(filter(None, size.values())) if isinstance(size, dict) else size)
+    return Intake(by_channel(mean), by_channel(deviation), int(side))

@@ -1,7 +1,7 @@
 """A sentence encoder's network, weights and tokenizer, from Hugging Face or from a folder."""
 
 import dataclasses
-import json
+import re
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,7 +10,7 @@ import numpy as np
 
 from l2d_jax.errors import L2DError, require
 from l2d_jax.networks.bert import BERT
-from l2d_jax.networks.pretrained import as_variables, find_file, load_tensors, shapes
+from l2d_jax.networks.published import as_variables, find_file, load_tensors, read_json, shapes
 
 DEFAULT_NAME = "sentence-transformers/all-MiniLM-L6-v2"
 
@@ -37,19 +37,29 @@ class TextNetwork(NamedTuple):
     variables: dict[str, Any]
     tokenizer_file: Path
     most_tokens: int
+    prompt: str  # goes before every text
+    is_lower_case: bool
 
 
-def load_text_network(name: str) -> TextNetwork:
-    """Pools and cuts as sentence-transformers' files say. Without those, it takes the mean of all tokens."""
-    repository = name if "/" in name or Path(name).expanduser().exists() else f"sentence-transformers/{name}"
-    config = _read_json(find_file(repository, "config.json"))
+def load_text_network(name: str, as_saved: bool = True) -> TextNetwork:
+    """Pools and cuts as sentence-transformers' files say. Without those, it takes the mean of all tokens.
+
+    Unless `as_saved`, it ignores the tokenizer's limit, the prompt and the case, as some stored models do.
+    """
+    owner = (
+        "google-bert"
+        if re.fullmatch(r"bert-(base|large)-([a-z]+-)?(un)?cased|bert-base-chinese", name)
+        else "sentence-transformers"
+    )
+    repository = name if "/" in name or Path(name).expanduser().exists() else f"{owner}/{name}"
+    config = read_json(find_file(repository, "config.json"))
     for setting, value in _LAYOUT.items():
         require(
             config.get(setting, value) == value,
             f"{name} has the {setting} {config.get(setting)!r}, and only BERT's layout is supported. "
             "Give another --encoder, or embed the texts yourself and give --features.",
         )
-    limits = _read_json(find_file(repository, "sentence_bert_config.json", may_be_absent=True))
+    limits = read_json(find_file(repository, "sentence_bert_config.json", may_be_absent=True))
     takes_first_token, normalises = _pooling(repository)
     sizes = {field.name: config[field.name] for field in dataclasses.fields(BERT) if field.name in config}
     variables = as_variables(load_tensors(find_file(repository, "model.safetensors")), _RENAMES, _UNUSED)
@@ -61,14 +71,23 @@ def load_text_network(name: str) -> TextNetwork:
     except TypeError as error:
         raise L2DError(f"The config.json of {name} does not give a BERT's sizes.") from error
     require(shapes(variables) == shapes(expected), f"The weights of {name} do not fit its config.json.")
-    most_tokens = min(limits.get("max_seq_length") or np.inf, network.max_position_embeddings)
-    return TextNetwork(network, variables, find_file(repository, "tokenizer.json"), int(most_tokens))
+    tokenizer, model = (
+        read_json(find_file(repository, file, may_be_absent=True)) if as_saved else {}
+        for file in ("tokenizer_config.json", "config_sentence_transformers.json")
+    )
+    limit = limits.get("max_seq_length") or tokenizer.get("model_max_length") or np.inf
+    return TextNetwork(
+        *(network, variables, find_file(repository, "tokenizer.json")),
+        most_tokens=int(min(limit, network.max_position_embeddings)),
+        prompt=(model.get("prompts") or {}).get(model.get("default_prompt_name")) or "",
+        is_lower_case=as_saved and bool(limits.get("do_lower_case")),
+    )
 
 
 def _pooling(repository: str) -> tuple[bool, bool]:
     """Whether it takes the first token in place of the mean, and whether it normalises."""
-    modules = _read_json(find_file(repository, "modules.json", may_be_absent=True))
-    settings = _read_json(find_file(repository, "1_Pooling/config.json", may_be_absent=True))
+    modules = read_json(find_file(repository, "modules.json", may_be_absent=True))
+    settings = read_json(find_file(repository, "1_Pooling/config.json", may_be_absent=True))
     steps = {module["type"].rpartition(".")[2] for module in modules}
     switched_on = [name for name, value in settings.items() if name.startswith("pooling_mode_") and value]
     mode = "+".join(switched_on).removeprefix("pooling_mode_") or str(settings.get("pooling_mode", "mean"))
@@ -79,10 +98,3 @@ def _pooling(repository: str) -> tuple[bool, bool]:
         "give --features.",
     )
     return mode.startswith("cls"), "Normalize" in steps
-
-
-def _read_json(path: Path | None) -> Any:
-    try:
-        return json.loads(path.read_bytes()) if path else {}
-    except ValueError as error:
-        raise L2DError(f"{path} is not valid JSON.") from error

@@ -5,6 +5,7 @@ import jax
 
 from l2d_jax.backend.convolution import max_pool
 from l2d_jax.networks.convolution import Conv, Mode, batch_norm
+from l2d_jax.networks.intake import Intake
 
 
 class Block(nn.Module):
@@ -37,6 +38,7 @@ class ResNet(nn.Module):
     depths: tuple[int, ...]
     bottleneck: bool = False
     width: int = 64
+    intake: Intake = Intake()
 
     @nn.compact
     def __call__(self, images: jax.Array, mode: Mode = Mode()) -> jax.Array:

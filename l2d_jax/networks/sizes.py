@@ -2,7 +2,8 @@
 
 from typing import NamedTuple
 
-from l2d_jax.networks.pretrained import SHORT_NAMES, wide_resnet_named
+from l2d_jax.networks.pretrained import wide_resnet_named
+from l2d_jax.networks.published import SHORT_NAMES
 
 
 class NetworkSize(NamedTuple):

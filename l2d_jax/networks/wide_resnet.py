@@ -4,6 +4,7 @@ import flax.linen as nn
 import jax
 
 from l2d_jax.networks.convolution import Conv, Mode, batch_norm
+from l2d_jax.networks.intake import Intake
 
 
 class Block(nn.Module):
@@ -24,6 +25,7 @@ class WideResNet(nn.Module):
 
     depth: int  # 6 n + 4, for n blocks a stage
     widening: int
+    intake: Intake = Intake()
 
     @nn.compact
     def __call__(self, images: jax.Array, mode: Mode = Mode()) -> jax.Array:

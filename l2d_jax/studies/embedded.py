@@ -1,6 +1,7 @@
 """A study's data as cases: encoded once, and embedded for each seed."""
 
 import functools
+import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -20,13 +21,15 @@ from l2d_jax.embedding.classifier import (
     seems_trained_on,
 )
 from l2d_jax.embedding.encoded import Encoded
-from l2d_jax.embedding.encoder import Encoder, EncoderSettings
+from l2d_jax.embedding.encoder import Encoder, fingerprint_of
 from l2d_jax.embedding.model import Standardiser
 from l2d_jax.embedding.step import Embedding, EmbeddingJob, Labels, fine_tuned, train_embeddings
 from l2d_jax.errors import require
 from l2d_jax.expertise.predictor import Pool
 from l2d_jax.expertise.step import pool_of
 from l2d_jax.files import digest
+from l2d_jax.networks.pretrained import load_network
+from l2d_jax.networks.registered import BACKBONES
 from l2d_jax.studies.plan import PlannedEmbedding, PlannedTraining
 from l2d_jax.studies.study import IMAGENET16H, Study
 from l2d_jax.training.trainer import Trainer
@@ -64,6 +67,11 @@ def _calibrate(
     return classifier, cases
 
 
+def _first_weights(name: str, sizes: int | Sequence[int]) -> str:
+    size = int(np.ravel(sizes)[0]) if name in BACKBONES else 28  # as stored. No built-in weight depends on it
+    return fingerprint_of(*load_network(name, 0, size), size, "float32")
+
+
 class CaseSource:
     """Reading the encoder is quick, and shows bad input. Encoding waits until it is needed."""
 
@@ -98,7 +106,7 @@ class CaseSource:
         else:
             further = [*map(data.answers_of, data.reviewers), *data.attributes.values()]
         networks = [
-            Encoder(EncoderSettings(name, 28)).fingerprint
+            _first_weights(name, config[re.sub("(error_)?backbone.*", "backbone.size", path)])
             for path, names in config.items()
             if names and path.endswith(("backbone.name", "error_backbone"))
             for name in ([names] if isinstance(names, str) else filter(None, names))

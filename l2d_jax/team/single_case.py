@@ -29,7 +29,7 @@ class CaseReader:
         if images:
             require_as_fitted("images", self._fitted.images, images)
         self._folder = ImageFolder(local_path(images)) if images else None
-        self._encoder = self._fitted.images.for_single_cases if self._fitted.images else None
+        self._encoder = self._fitted.images.loaded(batch_size=1) if self._fitted.images else None
         self._sources = model.completed(InputSources())
         self._columns = self._sources.columns
         self._classes = Names(model.classes, class_key)

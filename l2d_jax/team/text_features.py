@@ -20,6 +20,7 @@ class TextFeatures:
     column: str
     encoder: str
     fingerprint: str
+    as_saved: bool = True
 
     @classmethod
     def fit(cls, column: str, encoder: str | None) -> "TextFeatures":
@@ -40,7 +41,7 @@ class TextFeatures:
 
     @functools.cached_property
     def _encoder(self) -> TextEncoder:
-        encoder = TextEncoder(self.encoder)
+        encoder = TextEncoder(self.encoder, self.as_saved)
         require(
             encoder.fingerprint == self.fingerprint,
             f"The files of {self.encoder} are not those that the model was fitted with. Fit it again.",

@@ -49,6 +49,11 @@ def device_part(array: jax.Array) -> jax.Array:
     return array.reshape(devices, -1, *array.shape[1:])[jax.lax.axis_index(_AXIS)]
 
 
+def own_key(key: jax.Array) -> jax.Array:
+    """So that each device's part of a batch gets other masks."""
+    return key if axis() is None else jax.random.fold_in(key, jax.lax.axis_index(_AXIS))
+
+
 def gathered(array: jax.Array) -> jax.Array:
     return array if axis() is None else jax.lax.all_gather(array, _AXIS, tiled=True)
 

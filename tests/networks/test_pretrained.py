@@ -1,20 +1,27 @@
 """Encoders against the outputs of timm and transformers, where those are at hand, and on made-up weights."""
 
+import json
 import os
+import re
 from pathlib import Path
 
 import jax
 import numpy as np
 import pytest
 import safetensors.numpy
+import torch
 from scipy import special, stats
 
 from l2d_jax.embedding.encoder import Encoder, EncoderSettings
 from l2d_jax.errors import L2DError
+from l2d_jax.networks import pretrained
 from l2d_jax.networks.convolution import Conv
-from l2d_jax.networks.dinov2 import cubic_resampling
+from l2d_jax.networks.intake import Intake
 from l2d_jax.networks.pretrained import load_pretrained
 from l2d_jax.networks.resnet import ResNet
+from l2d_jax.networks.vit import cubic_resampling
+from l2d_jax.team.image_features import usual_size
+from tests.samples import assert_same
 
 REFERENCE = os.environ.get("L2D_ENCODER_OUTPUTS")
 
@@ -112,7 +119,7 @@ def test_other_files_are_refused(tmp_path):
     tensors, *_ = timm_resnet(np.random.default_rng(0), False)
     del tensors["layer3.0.bn1.bias"]
     safetensors.numpy.save_file(tensors, tmp_path / "model.safetensors")
-    with pytest.raises(L2DError, match="neither timm's ResNet"):
+    with pytest.raises(L2DError, match=r"names 'bn1\..*not a plain ResNet"):
         load_pretrained(str(tmp_path))
 
 
@@ -152,3 +159,108 @@ def test_a_dinov2_from_a_file_matches_numpy(tmp_path):
     network, variables = load_pretrained(str(tmp_path / "tiny.safetensors"))
     features = jax.jit(network.apply)(variables, image[None])[0]
     np.testing.assert_allclose(features, np.concatenate([x[0], x[1:].mean(axis=0)]), atol=1e-4)
+
+
+def save(folder, tensors, **files):
+    folder.mkdir(exist_ok=True)
+    safetensors.numpy.save_file(jax.tree.map(np.ascontiguousarray, tensors), folder / "model.safetensors")
+    for name, content in files.items():
+        (folder / f"{name}.json").write_text(json.dumps(content))
+    return str(folder)
+
+
+def as_transformers_names(name):
+    name = re.sub(
+        r"downsample\.(\d)", lambda m: "shortcut." + ("convolution", "normalization")[int(m[1])], name
+    )
+    name = re.sub(r"^(conv|bn)1", r"embedder.embedder.\1", name)
+    name = re.sub(r"\.(conv|bn)(\d)", lambda m: f".layer.{int(m[2]) - 1}.{m[1]}", name)
+    name = re.sub(r"^layer(\d)", lambda m: f"encoder.stages.{int(m[1]) - 1}.layers", name)
+    name = name.replace(".conv.", ".convolution.").replace(".bn.", ".normalization.")
+    return "classifier.1.weight" if name == "fc.weight" else f"resnet.{name}"
+
+
+def test_a_resnet_in_transformers_layout_or_in_a_wrapper_is_the_same_network(tmp_path):
+    tensors, *_ = timm_resnet(np.random.default_rng(0), True)
+    plain = load_pretrained(save(tmp_path, tensors))
+    for rename in (as_transformers_names, "module.model.backbone.{}".format):
+        renamed = {rename(name): tensor for name, tensor in tensors.items()} | {"neck.bias": np.zeros(2)}
+        network, variables = load_pretrained(save(tmp_path, renamed))
+        assert network == plain[0]
+        assert_same(variables, plain[1])
+    two = {f"{role}.{name}": tensor for name, tensor in tensors.items() for role in ("student", "teacher")}
+    with pytest.raises(L2DError, match=r"several networks, under 'student\.', 'teacher\.'"):
+        load_pretrained(save(tmp_path, two))
+
+
+def test_a_checkpoints_own_normalisation_size_and_single_channel(tmp_path):
+    tensors, *_ = timm_resnet(np.random.default_rng(0), False)
+    timm = {
+        "architecture": "resnet",
+        "pretrained_cfg": {"mean": [0.5] * 3, "std": [0.25] * 3, "input_size": [3, 64, 64]},
+    }
+    processor = {"image_mean": 0.5, "image_std": [0.25] * 3, "size": {"shortest_edge": 64}}
+    folders = (
+        save(tmp_path / "a", tensors, config=timm),
+        save(tmp_path / "b", tensors, preprocessor_config=processor),
+    )
+    assert {load_pretrained(folder)[0].intake for folder in folders} == {Intake((0.5,) * 3, (0.25,) * 3, 64)}
+    grey = tensors | {"conv1.weight": tensors["conv1.weight"].sum(axis=1, keepdims=True)}
+    images = np.random.default_rng(0).integers(256, size=(2, 16, 16, 1), dtype=np.uint8).repeat(3, axis=3)
+    own, of_grey, usual = (
+        Encoder(EncoderSettings(folder, 16, 2))
+        for folder in (folders[0], save(tmp_path / "c", grey, config=timm), save(tmp_path / "d", tensors))
+    )
+    network, variables = load_pretrained(folders[0])
+    expected = jax.jit(network.apply)(variables, (images / 255 - 0.5) / 0.25)
+    assert_same([own.encode(images), of_grey.encode(images)], [expected] * 2, atol=1e-3)
+    assert own.fingerprint != usual.fingerprint
+
+
+def test_another_architecture_is_refused_by_name_before_its_weights_are_fetched(tmp_path, monkeypatch):
+    save(tmp_path, {}, config={"model_type": "convnext"})
+    monkeypatch.setattr(
+        pretrained, "find_file", lambda name, file, **_: {"config.json": tmp_path / file}[file]
+    )
+    with pytest.raises(L2DError, match="someone/network is a convnext"):
+        load_pretrained("someone/network")
+
+
+def test_a_vit_in_either_layout_matches_pytorchs_layers(tmp_path):
+    torch.manual_seed(0)
+    layer = torch.nn.TransformerEncoderLayer(128, 2, 96, 0.0, "gelu", 1e-6, batch_first=True, norm_first=True)
+    project, norm, image = (
+        torch.nn.Conv2d(3, 128, 8, 8),
+        torch.nn.LayerNorm(128, 1e-6),
+        torch.randn(1, 3, 16, 16),
+    )
+    first, positions = torch.randn(1, 1, 128), torch.randn(1, 5, 128)
+    with torch.no_grad():
+        for each in (*layer.parameters(), *norm.parameters()):
+            each += 0.05 * torch.randn_like(each)
+        expected = norm(layer(torch.cat([first, project(image).flatten(2).mT], 1) + positions))[0, 0]
+    timm = {"cls_token": first, "pos_embed": positions, "head.bias": first}
+    other = {"embeddings.cls_token": first, "embeddings.position_embeddings": positions}
+    for leaf in ("weight", "bias"):
+        joined = timm[f"blocks.0.attn.qkv.{leaf}"] = getattr(layer.self_attn, f"in_proj_{leaf}")
+        for role, part in zip(("query", "key", "value"), joined.chunk(3), strict=True):
+            other[f"encoder.layer.0.attention.attention.{role}.{leaf}"] = part
+        for module, timms, others in (
+            (project, "patch_embed.proj", "embeddings.patch_embeddings.projection"),
+            (layer.norm1, "blocks.0.norm1", "encoder.layer.0.layernorm_before"),
+            (layer.self_attn.out_proj, "blocks.0.attn.proj", "encoder.layer.0.attention.output.dense"),
+            (layer.norm2, "blocks.0.norm2", "encoder.layer.0.layernorm_after"),
+            (layer.linear1, "blocks.0.mlp.fc1", "encoder.layer.0.intermediate.dense"),
+            (layer.linear2, "blocks.0.mlp.fc2", "encoder.layer.0.output.dense"),
+            (norm, "norm", "layernorm"),
+        ):
+            timm[f"{timms}.{leaf}"] = other[f"{others}.{leaf}"] = getattr(module, leaf)
+    for tensors in (timm, {f"vit.{name}": tensor for name, tensor in other.items()}):
+        network, variables = load_pretrained(
+            save(tmp_path, {k: v.detach().numpy() for k, v in tensors.items()})
+        )
+        features = jax.jit(network.apply)(variables, image.permute(0, 2, 3, 1).numpy())[0]
+        np.testing.assert_allclose(features, expected, atol=1e-4)
+        assert usual_size(500, network) == usual_size(10, network) == 16
+    with pytest.raises(L2DError, match="multiple of 8, such as 24"):
+        Encoder(EncoderSettings(str(tmp_path), 20))

@@ -32,7 +32,14 @@ def _to_format_2(model: Fields) -> None:
 def _to_format_3(model: Fields) -> None:
     model["classifier"]["is_learnt"] = None
     if images := model["intake"]["images"]:
-        images["scale"] = None
+        images |= {
+            "scale": None,
+            "mean": [0.485, 0.456, 0.406],
+            "deviation": [0.229, 0.224, 0.225],
+            "probe": None,
+        }
+    if text := model["intake"]["text"]:
+        text["as_saved"] = False
     if answers := model["router"].get("answers"):
         answers["temperature"] = 1.0
     model["history"] |= {"groups": None, "is_circular": False}

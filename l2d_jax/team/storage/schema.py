@@ -96,6 +96,9 @@ class StoredImageFeatures(Record):
     size: int
     fingerprint: str
     scale: tuple[float, float] | None
+    mean: tuple[float, ...]
+    deviation: tuple[float, ...]
+    probe: Array | None
 
 
 class StoredCovariate(Record):
@@ -115,6 +118,7 @@ class StoredTextFeatures(Record):
     column: str
     encoder: str
     fingerprint: str
+    as_saved: bool
 
 
 class StoredPreprocessor(Record):

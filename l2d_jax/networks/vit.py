@@ -1,4 +1,4 @@
-"""DINOv2 (Oquab et al. 2024) as a feature encoder."""
+"""The vision transformer (Dosovitskiy et al. 2021) as a feature encoder, and DINOv2 (Oquab et al. 2024)."""
 
 import functools
 import math
@@ -10,9 +10,7 @@ import numpy as np
 
 from l2d_jax.backend.kernels import attend, exact_gelu
 from l2d_jax.networks.convolution import Mode
-
-HEAD_WIDTH = 64
-PATCH = 14
+from l2d_jax.networks.intake import Intake
 
 
 def cubic_resampling(source: int, target: int) -> np.ndarray:
@@ -29,33 +27,54 @@ def cubic_resampling(source: int, target: int) -> np.ndarray:
 
 
 class Layer(nn.Module):
+    hidden: int
+    heads: int
+    epsilon: float
+    is_scaled: bool
+
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
         batch, tokens, width = x.shape
         dense = functools.partial(nn.Dense, dtype=x.dtype)
-        norm = functools.partial(nn.LayerNorm, dtype=x.dtype)
+        norm = functools.partial(nn.LayerNorm, self.epsilon, dtype=x.dtype)
         y = norm(name="norm1")(x)
         query, key, value = (
-            dense(width, name=name)(y).reshape(batch, tokens, -1, HEAD_WIDTH)
+            dense(width, name=name)(y).reshape(batch, tokens, self.heads, -1)
             for name in ("query", "key", "value")
         )
         y = dense(width, name="output")(attend(query, key, value).reshape(x.shape))
-        x += self.param("layer_scale1", nn.initializers.ones, (width,)).astype(x.dtype) * y
-        y = dense(4 * width, name="fc1")(norm(name="norm2")(x))
+        x += self._scaled("layer_scale1", y)
+        y = dense(self.hidden, name="fc1")(norm(name="norm2")(x))
         y = dense(width, name="fc2")(exact_gelu(y))
-        return x + self.param("layer_scale2", nn.initializers.ones, (width,)).astype(x.dtype) * y
+        return x + self._scaled("layer_scale2", y)
+
+    def _scaled(self, name: str, y: jax.Array) -> jax.Array:
+        return (
+            self.param(name, nn.initializers.ones, y.shape[-1:]).astype(y.dtype) * y if self.is_scaled else y
+        )
 
 
-class DINOv2(nn.Module):
-    """Maps normalised images to the class token joined with the mean of the patch tokens."""
+class ViT(nn.Module):
+    """Maps normalised images to the class token. The defaults are the small DINOv2's.
+
+    DINOv2 scales what each layer adds, and joins the mean of the patch tokens to its class token.
+    """
 
     width: int = 384
     depth: int = 12
     positions: int = 37 * 37
+    patch: int = 14
+    hidden: int = 1536
+    heads: int = 6
+    epsilon: float = 1e-6
+    is_dinov2: bool = True
+    intake: Intake = Intake()
 
     @nn.compact
     def __call__(self, images: jax.Array, mode: Mode = Mode()) -> jax.Array:
-        project = nn.Conv(self.width, (PATCH, PATCH), PATCH, "VALID", dtype=images.dtype, name="projection")
+        project = nn.Conv(
+            self.width, (self.patch,) * 2, self.patch, "VALID", dtype=images.dtype, name="projection"
+        )
         patches = project(images)
         batch, rows, columns, _ = patches.shape
         small = nn.initializers.normal(0.02)
@@ -70,6 +89,8 @@ class DINOv2(nn.Module):
         first = self.param("cls_token", small, (1, 1, self.width)) + position[:, :1]
         x = jnp.concatenate([jnp.repeat(first, batch, 0), patches.reshape(batch, -1, self.width)], axis=1)
         for number in range(self.depth):
-            x = Layer(name=f"layer_{number}")(x.astype(images.dtype))
-        x = nn.LayerNorm(name="layernorm")(x)
-        return jnp.concatenate([x[:, 0], x[:, 1:].mean(axis=1)], axis=-1)
+            x = Layer(self.hidden, self.heads, self.epsilon, self.is_dinov2, name=f"layer_{number}")(
+                x.astype(images.dtype)
+            )
+        x = nn.LayerNorm(self.epsilon, name="layernorm")(x)
+        return jnp.concatenate([x[:, 0], x[:, 1:].mean(axis=1)], axis=-1) if self.is_dinov2 else x[:, 0]
