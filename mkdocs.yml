@@ -55,7 +55,7 @@ nav:
       - Running a queue for months: service.md
       - Running a study: running.md
       - Large studies: launching.md
-      - Adding a loss, method, predictor or expert: extending.md
+      - Adding a loss, method, network, predictor or expert: extending.md
       - Using the core in your own model: core.md
       - Developing the library: development.md
   - Reference:

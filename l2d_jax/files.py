@@ -14,6 +14,7 @@ from pathlib import Path
 import numpy as np
 
 from l2d_jax.errors import require
+from l2d_jax.lazy_images import LazyImages
 
 _ACCESS_LIST = "system.posix_acl_access"
 
@@ -29,8 +30,8 @@ def local_path(path: str | os.PathLike[str]) -> Path:
 
 
 def format_of(path: Path) -> str:
-    """The suffix, or the one before `.gz`."""
-    return Path(path.name.lower().removesuffix(".gz")).suffix
+    """The suffix, or the one before `.gz` or `.zip`."""
+    return Path(re.sub(r"\.(gz|zip)$", "", path.name.lower())).suffix
 
 
 @contextlib.contextmanager
@@ -107,9 +108,10 @@ def digest(*parts: object) -> str:
     """A short name for the content of arrays and for the `repr` of anything else."""
     hashed = hashlib.sha256()
     for part in parts:
-        if isinstance(part, np.ndarray):
+        if isinstance(part, np.ndarray | LazyImages):
             hashed.update(repr((part.shape, part.dtype.str)).encode())
-            hashed.update(np.ascontiguousarray(part).data)
+            for piece in part if isinstance(part, LazyImages) else [part]:
+                hashed.update(np.ascontiguousarray(piece).data)
         else:
             hashed.update(repr(part).encode())
     return hashed.hexdigest()[:20]

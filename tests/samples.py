@@ -50,11 +50,11 @@ def write_cifar100(data_dir, train=300, test=60, images=patterned_images):
     return folder
 
 
-def write_medmnist(path, classes, channels=(3,), per_class=(40, 10, 20)):
+def write_medmnist(path, classes, channels=(3,), per_class=(40, 10, 20), images=patterned_images):
     random, arrays = np.random.default_rng(0), {}
     for split, count in zip(("train", "val", "test"), per_class, strict=True):
         labels = random.permutation(np.repeat(np.arange(classes), count))
-        arrays[f"{split}_images"] = patterned_images(random, labels, (6, 6, *channels))
+        arrays[f"{split}_images"] = images(random, labels, (6, 6, *channels))
         arrays[f"{split}_labels"] = labels[:, None].astype(np.uint8)
     np.savez(path, **arrays)
     return arrays

@@ -6,7 +6,7 @@ from pathlib import Path
 PACKAGE = Path(__file__).parents[1] / "l2d_jax"
 # Any package may use these.
 PLUMBING = {
-    *("errors", "exports", "files", "locking", "notices"),
+    *("errors", "exports", "files", "lazy_images", "locking", "notices"),
     *("progress", "randomness", "registration", "settings"),
 }
 LAYERS = (

@@ -1,6 +1,7 @@
 """The `l2d` command. NumPy and JAX are imported only once the flags have been read."""
 
 import gc
+import io
 import logging
 import sys
 import textwrap
@@ -26,6 +27,8 @@ def main(argv: Sequence[str] | None = None) -> None:
     log = logging.getLogger("l2d_jax")
     log.handlers, log.propagate = [logging.StreamHandler()], False
     log.setLevel(logging.INFO)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # on Windows, a pipe would get a code page
+        sys.stdout.reconfigure(encoding="utf-8")
     arguments = list(sys.argv[1:] if argv is None else argv)
     try:
         _dispatch(arguments)

@@ -20,7 +20,8 @@ class Dataset:
 
     Attributes:
       name: what the report calls it.
-      images: uint8 [case, height, width, channel]. A folder may have features or probabilities instead.
+      images: uint8 [case, height, width, channel], perhaps as `LazyImages`. A folder may have features or
+        probabilities instead.
       labels: [case], indices into `classes`.
       classes: the names of the classes.
       sizes: the number of cases in the three splits.

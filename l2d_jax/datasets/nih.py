@@ -12,11 +12,12 @@ from l2d_jax.datasets.dataset import Dataset
 from l2d_jax.errors import require
 from l2d_jax.io.case_table import read_cases
 from l2d_jax.io.image_folder import ImageFolder
-from l2d_jax.io.images import load_images
+from l2d_jax.io.images import each_image
 from l2d_jax.io.layout import Layout
 from l2d_jax.io.names import match
 from l2d_jax.io.review_table import read_reviews
 from l2d_jax.io.sheets import Sheet
+from l2d_jax.lazy_images import spooled
 from l2d_jax.notices import some, warn
 from l2d_jax.randomness import generator
 
@@ -68,7 +69,7 @@ def load_nih(data_dir: Path, settings: NIHSettings, reader: str, side: int) -> D
     attributes = _attributes(folder, ids)
     return Dataset(
         name=NAME,
-        images=load_images(ImageFolder(folder).find(list(ids)), side, None),
+        images=spooled(each_image(ImageFolder(folder).find(list(ids)), side, None)),
         labels=labels[readings.case],
         classes=_CLASSES,
         sizes=(train, validation, test),

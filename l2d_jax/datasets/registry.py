@@ -6,6 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, ClassVar
 
+import jax
 import numpy as np
 
 from l2d_jax.core.artificial import label_or_other_class
@@ -82,7 +83,7 @@ class RegisteredExpert:
             "labels": labels,
             "num_classes": classes,
             "features": features,
-            "images": dataset.images,
+            "images": jax.tree.map(np.asarray, dataset.images) if "images" in self.function.inputs else None,
             "subclasses": dataset.subclasses,
             "specialities": specialities,
             "role": role,

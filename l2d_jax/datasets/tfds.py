@@ -1,8 +1,9 @@
 """Image sets that tensorflow-datasets has prepared as `array_record`. TensorFlow is not needed."""
 
 import os
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,12 +13,14 @@ from l2d_jax.datasets.dataset import Dataset
 from l2d_jax.errors import L2DError, require
 from l2d_jax.files import local_path
 from l2d_jax.io.writing import write_table
+from l2d_jax.lazy_images import spooled
 from l2d_jax.notices import some
 from l2d_jax.randomness import generator
 
 PREFIX = "tfds:"
 # The fields of who answered and of what, in cifar10_h and in cifar100_n.
 _ANNOTATIONS = (("annotator_ids", "human_labels"), ("worker_id", "noise_label"))
+_FIELDS = ("id", "label", "coarse_label", *(field for pair in _ANNOTATIONS for field in pair))
 _SPLITS = ("train", "validation", "test")
 
 
@@ -36,9 +39,9 @@ def load_tfds(name: str, data_dir: Path, side: int) -> Dataset:
         held_out = len(train) // 5
         parts = [shuffled[held_out:], shuffled[:held_out], test]
     examples = [example for part in parts for example in part]
-    images = [example["image"] for example in examples]
-    if len({image.shape for image in images}) > 1:
-        images = [np.asarray(_picture(image).convert("RGB").resize((side, side))) for image in images]
+    images = (example["image"].load() for example in examples)
+    if len({example["image"].shape for example in examples}) > 1:
+        images = (np.asarray(_picture(image).convert("RGB").resize((side, side))) for image in images)
 
     def column(field: str) -> np.ndarray:
         return np.array([example[field] for example in examples], np.int32)
@@ -46,7 +49,7 @@ def load_tfds(name: str, data_dir: Path, side: int) -> Dataset:
     class_field = "coarse_label" if "coarse_label" in features else "label"
     return Dataset(
         name=name,
-        images=np.stack(images),
+        images=spooled(images),
         labels=column(class_field),
         classes=tuple(features[class_field].names),
         sizes=(len(parts[0]), len(parts[1]), len(parts[2])),
@@ -69,7 +72,7 @@ def export_tfds(name: str, data_dir: str | os.PathLike[str], out: str | os.PathL
     for split, examples in splits.items():
         for number, example in enumerate(examples):
             case, file = example.get("id", f"{split}_{number}".encode()).decode(), f"{len(cases)}.png"
-            _picture(example["image"]).save(folder / "images" / file)
+            _picture(example["image"].load()).save(folder / "images" / file)
             cases.append((case, classes[example["label"]], split if split in _SPLITS else "train", file))
             for expert_field, answer_field in (fields for fields in _ANNOTATIONS if fields[0] in example):
                 pairs = zip(np.ravel(example[expert_field]), np.ravel(example[answer_field]), strict=True)
@@ -107,9 +110,25 @@ def _read(name: str, data_dir: Path) -> tuple[Any, dict[str, list[dict[str, Any]
         f"{name} has no image and label, only {some(features.keys())}.",
     )
     return features, {
-        str(split): sorted(source, key=lambda example: example.get("id", b""))
+        str(split): sorted(_without_pixels(source), key=lambda example: example.get("id", b""))
         for split, source in builder.as_data_source().items()
     }
+
+
+class _Stored(NamedTuple):
+    source: Any
+    row: int
+    shape: tuple[int, ...]
+
+    def load(self) -> np.ndarray:
+        return self.source[self.row]["image"]
+
+
+def _without_pixels(source: Any) -> Iterator[dict[str, Any]]:
+    """Only the fields that are read, since others may be as large as the image."""
+    for row, example in enumerate(source):
+        kept = {field: example[field] for field in _FIELDS if field in example}
+        yield kept | {"image": _Stored(source, row, example["image"].shape)}
 
 
 def _picture(image: np.ndarray) -> Image.Image:

@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 from tqdm import tqdm
@@ -11,6 +11,7 @@ from tqdm import tqdm
 from l2d_jax.embedding.encoder import Encoder
 from l2d_jax.embedding.text import TextEncoder
 from l2d_jax.files import atomically, digest
+from l2d_jax.lazy_images import Images, LazyImages
 from l2d_jax.locking import BusyError, locked
 from l2d_jax.progress import progress_bar
 from l2d_jax.training.background import prefetched
@@ -18,14 +19,6 @@ from l2d_jax.training.background import prefetched
 FORMAT_VERSION = 1  # part of every key: raise it when resizing or augmentation changes
 SHARD = 1024  # cases in a file, and so the most that an interruption loses
 _Key = tuple[str, str, int]  # what identifies an encoder, a view and a draw
-
-
-class Images(Protocol):
-    """uint8 [case, height, width, channel]: an array, or anything that loads a slice of one."""
-
-    def __len__(self) -> int: ...
-
-    def __getitem__(self, rows: slice, /) -> np.ndarray: ...
 
 
 def cached_features(
@@ -55,6 +48,7 @@ def _by_shards(
 
     def read(position: int) -> tuple[int, Any, Path]:
         shard = cases[(first := firsts[position]) : first + SHARD]
+        shard = np.asarray(shard) if isinstance(shard, LazyImages) else shard  # once, to digest and to encode
         return first, shard, _path(folder, shard, first, key)
 
     # A shard that another process is encoding is passed over at first, so that workers share the work.

@@ -15,6 +15,7 @@ from l2d_jax.embedding.backbone import Precision
 from l2d_jax.embedding.pixels import VIEWS, prepared, viewed
 from l2d_jax.errors import require
 from l2d_jax.files import digest
+from l2d_jax.lazy_images import Images
 from l2d_jax.networks.convolution import ARRANGED
 from l2d_jax.networks.intake import Intake, Network
 from l2d_jax.networks.pretrained import load_network
@@ -82,7 +83,7 @@ class Encoder:
         return self.settings.batch_size or platform.images_a_batch(self.settings.size, len(self._devices))
 
     def encode(
-        self, images: np.ndarray, view: str = "plain", draw: int = 0, numbers: np.ndarray | None = None
+        self, images: Images, view: str = "plain", draw: int = 0, numbers: np.ndarray | None = None
     ) -> np.ndarray:
         """Features [case, feature] of a `numbered_view` of uint8 images."""
         # A few images, as a service gets them, are not padded to an accelerator's whole batch.
@@ -95,7 +96,8 @@ class Encoder:
             device, frozen = copies[start // batch_size % len(copies)]
             # The last batch repeats an image, so that every batch has the one compiled shape.
             rows = np.minimum(np.arange(start, start + batch_size), len(images) - 1)
-            batch = jax.device_put((draw, rows if numbers is None else numbers[rows], images[rows]), device)
+            pixels = np.asarray(images[rows])
+            batch = jax.device_put((draw, rows if numbers is None else numbers[rows], pixels), device)
             return jax.device_get(frozen(numbered_view(view, *batch)))
 
         # With two batches in flight, one's serial operations overlap the other's: 30% faster on a CPU.

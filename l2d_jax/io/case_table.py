@@ -12,6 +12,7 @@ from l2d_jax.io.class_cells import GAP, SKIPPED, joining_classes, label_aliases,
 from l2d_jax.io.layout import Layout, as_names
 from l2d_jax.io.limits import within_limit
 from l2d_jax.io.names import GAPS, class_key, distinct, fold, is_among, match
+from l2d_jax.io.probability_columns import named_after_classes
 from l2d_jax.io.sheets import Sheet
 from l2d_jax.io.tables import Table
 from l2d_jax.notices import counted, some, warn
@@ -20,6 +21,7 @@ TRAIN, VALIDATION, TEST = range(3)
 _SPLITS = {"train": TRAIN, "training": TRAIN, "test": TEST, "testing": TEST}
 _SPLITS |= dict.fromkeys(("validation", "val", "valid", "dev"), VALIDATION)
 _ROLES = ("label", "group", "split", "image")
+_SET, _UNSET = ("1", "true"), ("0", "false")  # in one-hot labels
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,7 +51,7 @@ class CaseTable:
         """Those of `layout.classes`, or else those that the labels name, which may be too few."""
         if len(self.layout.classes):
             return as_names(self.layout.classes)
-        labels = self._spellings
+        labels = pd.Series(self._one_hot or self._spellings, dtype="str")
         names = distinct(with_aliases(labels, label_aliases(labels, (), self.layout)), class_key)
         return tuple(name for name in names if fold(name) not in GAPS)
 
@@ -83,8 +85,17 @@ class CaseTable:
 
     def require_no_overlooked_labels(self, classes: Sequence[str]) -> None:
         """A table without the column of labels may have them under another name."""
-        if self.layout.label_column != "label" or self.table.find("label"):
+        if self.layout.label_column != "label" or self.table.find("label") or self._one_hot:
             return
+        unused = [name for name in self.table.reading.unused if name in self.head.cells]
+        marks = [name for name in unused if is_among(self.head.cells[name], (*_SET, *_UNSET, *GAPS)).all()]
+        for _, of_classes in named_after_classes(marks, classes):
+            is_set = np.column_stack([is_among(self.head.cells[name], _SET) for name in of_classes.scores])
+            require(
+                (is_set.sum(axis=1) != 1).mean() > 0.5,
+                f"{self.table.name} has no column 'label', but seems to have one-hot labels. Give "
+                f"--label_columns={','.join(of_classes.scores)}, or --label_column=none to do without.",
+            )
         for name in self.table.reading.unused:
             cells = self.head.cells.get(name, pd.Series(dtype="str"))
             require(
@@ -124,8 +135,13 @@ class CaseTable:
             )
 
     @property
+    def _one_hot(self) -> list[str]:
+        names = as_names(self.layout.label_columns)
+        return [self.table.column(name, remedy="It is in --label_columns.").name for name in names]
+
+    @property
     def _label_column(self) -> pd.Series:
-        column = self.optional("label")
+        column = _from_one_hot(self.table, self._one_hot) if self._one_hot else self.optional("label")
         return pd.Series("", self.table.cells.index, "str", "label") if column is None else column
 
     @property
@@ -134,10 +150,26 @@ class CaseTable:
         return self._label_column[~is_among(self._label_column, self.layout.skip)]
 
 
+def _from_one_hot(table: Table, names: Sequence[str]) -> pd.Series:
+    """A row in which none is set has no label."""
+    labels = pd.Series("", table.cells.index, "str", "label")
+    for name in names:
+        column = table.cells[name]
+        is_set = is_among(column, _SET)
+        table.refuse(column, ~is_set & ~is_among(column, (*_UNSET, *GAPS)), "is neither 0 nor 1.")
+        table.refuse(column, is_set & (labels != ""), "marks a second class, and a case may have one.")
+        labels = labels.mask(is_set, name)
+    return labels
+
+
 def read_cases(
-    source: Any, layout: Layout, further: Sequence[str] = (), with_images: bool = False
+    source: Any, layout: Layout, further: Sequence[str] = (), with_images: bool = False, drops: bool = False
 ) -> CaseTable:
-    """From a table, or from labels alone, whose ids are their index. `further` columns must be there."""
+    """From a table, or from labels alone, whose ids are their index. `further` columns must be there.
+
+    Args:
+      drops: whether `layout.drop_rows` may leave cases out. A queue must keep all of its own.
+    """
     require_some_rows(source, "cases")
     if isinstance(source, pd.Series | np.ndarray | list | tuple):
         require(np.ndim(source) == 1, "Give cases as a table, or as one label for each case.")
@@ -146,14 +178,29 @@ def read_cases(
     roles, further = role_columns(sheet.head, layout), [sheet.head.column(name).name for name in further]
     if not with_images:  # the column may hold the images themselves
         roles.pop("image", None)
-    table = sheet.read([*roles.values(), *further, layout.time_column]).unique(
-        [*roles.values(), *further], fills_gaps=True
-    )
+    one_hot = list(filter(None, map(sheet.head.find, as_names(layout.label_columns))))
+    of_case, rules = [*roles.values(), *one_hot, *further], layout.drop_rules if drops else []
+    table = sheet.read([*of_case, layout.time_column, *(name for name, _ in rules)])
+    table = _without_dropped_cases(table, rules, layout).unique(of_case, fills_gaps=True)
     within_limit(len(table.cells), "cases", table.name)
     for role, column in roles.items():
         table.reading.use(role, column)
+    table.reading.use("label", *one_hot)
     table.reading.use("input or covariate", *further)
     return CaseTable(table, layout, sheet.head)
+
+
+def _without_dropped_cases(table: Table, rules: Sequence[tuple[str, str]], layout: Layout) -> Table:
+    """Those whose every row is dropped. A rule about a reviewer says nothing of their cases."""
+    for name, value in rules:
+        if (found := table.find(name)) and found != table.find(*layout.expert_names):
+            is_dropped = pd.Series(is_among(table.cells[found], value))
+            is_dropped = is_dropped.groupby(table.ids.to_numpy()).transform("all").to_numpy()
+            require(not is_dropped.all(), f"{table.name}: every row has {name}={value}.")
+            table.reading.use("filter", *table.reading.parts.get("filter", ()), found)
+            table.reading.leave_out(is_dropped.sum(), f"with {name}={value}")
+            table = table.at(~is_dropped)
+    return table
 
 
 def require_some_rows(source: Any, role: str) -> None:

@@ -10,6 +10,7 @@ from PIL import ExifTags, Image, ImageOps
 
 from l2d_jax.errors import L2DError, require
 from l2d_jax.io.formats.pictures import Picture, read_picture
+from l2d_jax.lazy_images import LazyImages
 from l2d_jax.notices import counted, some, warn
 from l2d_jax.progress import progress_bar
 
@@ -61,6 +62,15 @@ def load_images(paths: Sequence[Path], side: int, scale: Scale | None) -> np.nda
     for row, image in enumerate(each_image(paths, side, scale)):
         images[row] = image
     return images
+
+
+def lazily(paths: Sequence[Path], side: int, scale: Scale | None) -> LazyImages:
+    """For one pass, since each use decodes the files again."""
+
+    def load(numbers: np.ndarray) -> np.ndarray:
+        return load_images([paths[number] for number in numbers], side, scale)
+
+    return LazyImages(load, np.arange(len(paths)), (side, side, 3))
 
 
 def each_image(paths: Sequence[Path], side: int | None, scale: Scale | None) -> Iterator[np.ndarray]:

@@ -10,6 +10,7 @@ _CHOICES = {
     "conflicts": ("error", "first", "last", "drop"),
     "stray_quotes": ("error", "text", "quote"),
     "rejected": ("drop", "keep"),
+    "scores": ("probabilities", "logits", "sigmoids"),
 }
 
 
@@ -42,7 +43,7 @@ class Layout:
     reviewer_columns: Annotated[
         str | Sequence[str], "The reviewers in wide reviews, by name or by a pattern such as rater_*."
     ] = ()
-    drop_rows: Annotated[str | Sequence[str], "Reviews to leave out, such as round=practice."] = ()
+    drop_rows: Annotated[str | Sequence[str], "Rows to leave out, such as round=practice."] = ()
     label_aliases: Annotated[Mapping[object, object], "For the labels, in place of the aliases."] = (
         dataclasses.field(default_factory=dict)
     )
@@ -56,11 +57,17 @@ class Layout:
     keep_reviewers: Annotated[
         str | Sequence[str], "Real reviewers who seem to copy the label, the vote or the classifier."
     ] = ()
+    label_columns: Annotated[Sequence[object], "One-hot labels: their columns, named after the classes."] = ()
+    scores: Annotated[str, "What --probabilities holds: probabilities, logits or sigmoids."] = "probabilities"
 
     def __post_init__(self) -> None:
         for flag, choices in _CHOICES.items():
             value = getattr(self, flag)
             require(value in choices, f"--{flag} is {value!r}. Choose from: {', '.join(choices)}.")
+        require(
+            self.label_column == "label" or not len(self.label_columns),
+            "Give only one of --label_column and --label_columns.",
+        )
         require(
             all("=" in rule for rule in as_names(self.drop_rows)),
             "Write --drop_rows as COLUMN=VALUE, such as round=practice.",
@@ -81,6 +88,11 @@ class Layout:
     @property
     def case_names(self) -> tuple[str, ...]:
         return (*as_names(self.case_column), "case")
+
+    @property
+    def drop_rules(self) -> list[tuple[str, str]]:
+        """Each column, and the value that drops a row."""
+        return [rule.partition("=")[::2] for rule in as_names(self.drop_rows)]
 
     @property
     def expert_names(self) -> tuple[str, ...]:

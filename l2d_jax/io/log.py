@@ -68,7 +68,9 @@ class Log:
         Where there are none of these, they are those that the reviewers answer. The reviewers who
         are `known` to a model are never taken for copies, and its `known_copies` always are.
         """
-        table = read_cases(cases, layout, [*further, *sources.columns], sources.images is not None)
+        table = read_cases(
+            cases, layout, [*further, *sources.columns], sources.images is not None, drops=True
+        )
         inputs = sources.read(layout, classes or table.named_classes(), table.table)
         classes = classes or (inputs.probabilities and inputs.probabilities.columns) or ()
         if not classes:
@@ -112,7 +114,8 @@ class Log:
         return times
 
     def _split_by_time(self) -> np.ndarray:
-        times, start = self.times("--split_time"), read_split_time(self.cases.layout.split_time)
+        times = self.times("--split_time")
+        start = read_split_time(self.cases.layout.split_time, like=np.nanmax(times))
         if untimed := int(np.isnan(times).sum()):
             warn(
                 f"{counted(untimed, 'case')} without a time count as before --split_time. "

@@ -16,7 +16,7 @@ from l2d_jax.io.limits import within_limit
 from l2d_jax.io.matrices import Matrix, as_matrix, numbers, read_array, read_rows, require_head
 from l2d_jax.io.names import class_key, is_among
 from l2d_jax.io.partial_scores import find_prediction, from_top_classes, negative_and_positive
-from l2d_jax.io.probability_columns import find_columns, sum_to_one
+from l2d_jax.io.probability_columns import find_columns, from_scores, sum_to_one
 from l2d_jax.io.sheets import Sheet
 from l2d_jax.io.tables import Table, spelled_numbers
 from l2d_jax.notices import some, warn
@@ -38,9 +38,10 @@ def read_probabilities(
       as_fitted: the classes in the order of a model's fit, which an array has too, by default.
     """
     expected = as_names(layout.classes) or tuple(known)
-    matrix = read_array(source, "probabilities", layout) or _read_table(
-        source, layout, expected, cases, as_fitted
-    )
+    if matrix := read_array(source, "probabilities", layout):
+        matrix = dataclasses.replace(matrix, values=from_scores(matrix.values, layout, matrix.name))
+    else:
+        matrix = _read_table(source, layout, expected, cases, as_fitted)
     if isinstance(source, str | os.PathLike | pd.DataFrame):
         classes = matrix.columns or _in_order(matrix, expected, layout, as_fitted)
     else:
@@ -67,13 +68,21 @@ def _read_table(
     require_head(sheet)
     scores, classes, of_classes = find_columns(sheet.head, expected, layout)
     table = read_rows(sheet, [*scores, *of_classes], cases)
-    values, reading = numbers(table, scores), table.reading
+    values, reading = from_scores(numbers(table, scores), layout, table.name), table.reading
     reading.use("probability", *scores)
     if values.shape[1] == 1 or of_classes:
         column = table.cells[scores[0]]
-        table.refuse(column, ((values < 0) | (values > 1)).any(axis=1), "is not a probability from 0 to 1.")
+        is_outside = ((values < 0) | (values > 1)).any(axis=1)
+        table.refuse(
+            column, is_outside, "is not a probability from 0 to 1. For logits, give --scores=logits."
+        )
         highest = pd.Series(values.max(axis=1), column.index, name=column.name)
         if prediction := find_prediction(table, highest, of_classes, expected, layout, cases):
+            require(
+                layout.scores == "probabilities" or values.shape[1] == len(expected),
+                f"{table.name} has {layout.scores} of the top classes alone. Give those of every class, or "
+                "name the class of a single score with --positive_class.",
+            )
             classes = expected
             values = from_top_classes(table, table.cells[prediction], values, classes, layout)
             reading.layout = "the top classes with their scores, and the rest spread evenly"
@@ -119,15 +128,15 @@ def _cause(values: np.ndarray) -> str:
     if len(values) > 10 and sum_to_one(values).mean() > 0.9 and values.min() >= 0:
         return "The other rows do. Correct it, or delete the row."
     if values.min() < 0:
-        return "It has negative values, as logits or log-probabilities do: apply a softmax first."
+        return "It has negative values, as logits or log-probabilities do: give --scores=logits."
     if sum_to_one(values / 100).all():
         return "These look like percentages: divide them by 100."
     if values.max() > 1.001:
         return (
-            "It has values above 1: apply a softmax to logits, or name the classes' columns with "
+            "It has values above 1: give --scores=logits for logits, or name the classes' columns with "
             "--probability_columns."
         )
     return (
-        "Is a class's column missing? If another column is no class, name the right ones with "
-        "--probability_columns."
+        "If each class has its own sigmoid, give --scores=sigmoids. Or is a class's column missing? If "
+        "another column is no class, name the right ones with --probability_columns."
     )

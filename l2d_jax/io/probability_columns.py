@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy import special
 
 from l2d_jax.errors import require
 from l2d_jax.io.class_cells import find_classes, label_aliases
@@ -32,6 +33,22 @@ def sum_to_one(values: np.ndarray) -> np.ndarray:
     return abs(values.sum(axis=1, dtype=float) - 1) <= min(0.02 + 0.002 * values.shape[1], 0.1)
 
 
+def from_scores(values: np.ndarray, layout: Layout, name: str) -> np.ndarray:
+    """[row, class] as probabilities. One logit alone is that of the positive class."""
+    if layout.scores == "probabilities":
+        return values
+    is_in_range = values.min() >= 0 and values.max() <= 1
+    if layout.scores == "sigmoids":
+        require(is_in_range, f"{name} has scores outside 0 to 1, unlike sigmoids. Try --scores=logits.")
+        floored = values.clip(1e-12)  # rounding may leave a row of zeros
+        return values if values.shape[1] == 1 else floored / floored.sum(axis=1, keepdims=True)
+    require(
+        not (is_in_range and len(values) >= 20 and (values.shape[1] == 1 or sum_to_one(values).all())),
+        f"{name} holds probabilities already. Leave out --scores=logits.",
+    )
+    return special.expit(values) if values.shape[1] == 1 else special.softmax(values, axis=1)
+
+
 def find_columns(head: Table, expected: Sequence[str], layout: Layout) -> Columns:
     """`expected` are the classes as far as they are known. The table may have more."""
     named = [head.column(name).name for name in as_names(layout.probability_columns)]
@@ -47,7 +64,15 @@ def find_columns(head: Table, expected: Sequence[str], layout: Layout) -> Column
         return float(sum_to_one(rows).mean()) if len(way.scores) > 1 else 0.0
 
     if not prediction:
-        families = _named_after_classes(numeric, expected)
+        families = named_after_classes(numeric, expected)
+        if families and layout.scores != "probabilities":  # no sum tells which columns are meant
+            require(
+                len(families) == 1,
+                f"{head.name} has several sets of scores, such as "
+                f"{some(ways[0].scores[0] for ways in families)}. Name one set with --probability_columns.",
+            )
+            whole, of_expected = families[0]
+            return whole if named or whole.scores != whole.classes else of_expected
         best_ways = [max(ways, key=share_adding_up) for ways in families]
         if fitting := [way for way in best_ways if share_adding_up(way) > 0.5]:
             require(
@@ -79,7 +104,7 @@ def find_columns(head: Table, expected: Sequence[str], layout: Layout) -> Column
     )
 
 
-def _named_after_classes(columns: Sequence[str], expected: Sequence[str]) -> list[list[Columns]]:
+def named_after_classes(columns: Sequence[str], expected: Sequence[str]) -> list[list[Columns]]:
     """For each way to decorate a name, as in `p(cat)`: all such columns, and then the expected ones."""
     spelling = {class_key(label): label for label in expected}
     wanted = set(spelling)

@@ -14,6 +14,7 @@ from l2d_jax.files import format_of, local_path
 from l2d_jax.io.case_table import CaseTable
 from l2d_jax.io.class_cells import find_classes
 from l2d_jax.io.formats import suffixes
+from l2d_jax.io.formats.grids import is_parquet_folder
 from l2d_jax.io.layout import Layout
 from l2d_jax.io.review_layouts import ReviewTable, load_reviews
 from l2d_jax.io.sheets import Sheet
@@ -26,6 +27,8 @@ def list_files(source: Any) -> list[Path]:
     if isinstance(source, list | tuple) and all(isinstance(item, str | os.PathLike) for item in source):
         return list(map(local_path, source))
     if not isinstance(source, str | os.PathLike) or not (folder := local_path(source)).is_dir():
+        return []
+    if is_parquet_folder(folder):
         return []
     entries = [path for path in sorted(folder.iterdir()) if not path.name.startswith((".", "~$"))]
     files = [path for path in entries if path.is_file() and format_of(path) in suffixes.ALL]

@@ -1,5 +1,6 @@
 """The layouts of a table of reviews: long or wide."""
 
+import dataclasses
 import fnmatch
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -14,12 +15,14 @@ from l2d_jax.io.joins import are_row_numbers, beside_labels, keyed_like
 from l2d_jax.io.layout import Layout, as_names
 from l2d_jax.io.list_cells import holds_lists, unpacked
 from l2d_jax.io.names import fold
+from l2d_jax.io.probability_columns import Columns, named_after_classes
 from l2d_jax.io.rejected import status_columns
 from l2d_jax.io.sheets import Sheet, is_positional
-from l2d_jax.io.tables import Table
+from l2d_jax.io.tables import Table, spelled_numbers
 from l2d_jax.notices import counted, some, warn
 
 IF_LONG = "If the table has a row for each review, give --expert_column and --answer_column."
+_ROWS_TO_TELL = 30
 
 
 class ReviewTable(NamedTuple):
@@ -98,9 +101,13 @@ def _read_wide(sheet: Sheet, cases: CaseTable, classes: Sequence[str], may_be_em
                 f"{table.name} was read as wide, without its column {label!r}, which differs from the true "
                 f"label in {counted(differing, 'row')}. {IF_LONG} If it is wide, name --reviewer_columns."
             )
-            # Columns that the cases have too are rather one reader's answers to other questions.
-            is_own = [name for name in names if not cases.head.find(name)]
-            require(len(names) > 1 and is_own and table.ids.is_unique, cause)
+            require(
+                not all(map(cases.head.find, names)),
+                f"{table.name} has the columns of the cases, so it seems to hold one reviewer's answers to "
+                f"several questions. If those in {label!r} are meant, give --reviewer_columns={label}. "
+                f"{IF_LONG}",
+            )
+            require(len(names) > 1 and table.ids.is_unique, cause)
             warn(cause)
     if len(names) == 1 and not len(layout.reviewer_columns) and not table.ids.is_unique:
         warn(
@@ -123,11 +130,17 @@ def _likely_reviewers(head: Table, cases: CaseTable, classes: Sequence[str]) -> 
     layout = cases.layout
     in_use = [
         *cases.table.reading.parts.get("input or covariate", ()),
-        *_filter_columns(layout),
+        *as_names(layout.label_columns),
+        *(name for name, _ in layout.drop_rules),
         *status_columns(head),
     ]
     of_cases = {*head.candidate_keys, *map(head.find, in_use), *role_columns(head, layout).values()}
     names = [name for name in head.other_columns if name not in of_cases]
+    require(
+        not _are_counts(head, names, cases, classes),
+        f"{head.name} seems to count the votes for each class, and so does not say who answered. Give a row "
+        "for each review. If its columns are reviewers, name them with --reviewer_columns.",
+    )
     has_class, has_other = _kinds_of_cell(head.cells[names], classes, layout)
     names = [name for name in names if name != head.find(layout.time_column) or not has_other[name]]
     others = [name for name in names if has_other[name] and not has_class[name]]
@@ -141,6 +154,32 @@ def _likely_reviewers(head: Table, cases: CaseTable, classes: Sequence[str]) -> 
             "no class. If it is one, name it in --reviewer_columns."
         )
     return [name for name in names if name not in others]
+
+
+def _are_counts(head: Table, names: Sequence[str], cases: CaseTable, classes: Sequence[str]) -> bool:
+    """Reviewers may be numbered as the classes are, and then only the cells can tell."""
+    numbers = {name: spelled_numbers(head.cells[name].replace("", "0")) for name in names}
+    numeric = [name for name in names if np.isfinite(numbers[name]).all() and head.cells[name].any()]
+    families = [ways[-1] for ways in named_after_classes(numeric, classes)]
+    label = cases.table.find(cases.layout.label_column)
+    for columns, of_columns, _ in families or [Columns(numeric)]:
+        if len(columns) < 2 or len(head.cells) < (1 if of_columns else _ROWS_TO_TELL):
+            continue
+        values = np.column_stack([numbers[name] for name in columns])
+        if of_columns and np.isnan(spelled_numbers(pd.Series(classes, dtype="str"))).all():
+            return not _kinds_of_cell(head.cells[columns], classes, cases.layout)[0].any()
+        is_full = (head.cells[columns] != "").all(axis=None) and len(values) >= _ROWS_TO_TELL
+        if is_full and np.ptp(values, axis=0).any() and np.ptp(values.sum(axis=1)) < 1e-6:
+            return True
+        if of_columns and label:
+            is_top = (values == values.max(axis=1, keepdims=True)) & (np.ptp(values, axis=1) > 0)[:, None]
+            voted = head.cells.assign(**{columns[0]: np.array(of_columns)[is_top.argmax(axis=1)]})
+            by_votes = dataclasses.replace(head, cells=voted[is_top.sum(axis=1) == 1])
+            as_answers = [np.equal(*beside_labels(head, name, cases.table, label)).sum() for name in columns]
+            as_votes = np.equal(*beside_labels(by_votes, columns[0], cases.table, label)).sum()
+            if as_votes > max(max(as_answers), len(values) / 2, _ROWS_TO_TELL / 2):
+                return True
+    return False
 
 
 def _kinds_of_cell(
@@ -162,13 +201,9 @@ def load_reviews(
     sheet: Sheet, columns: Sequence[str | None], cases: CaseTable, may_be_empty: bool = False
 ) -> Table:
     filters = [
-        sheet.head.column(name, remedy="It is in --drop_rows.").name for name in _filter_columns(cases.layout)
+        sheet.head.column(name, remedy="It is in --drop_rows.").name for name, _ in cases.layout.drop_rules
     ]
     further = [*filters, *status_columns(sheet.head), "artificial", cases.layout.time_column]
     table = sheet.read([*columns, *further], may_be_empty)
     table.reading.use("filter", *filters)
     return keyed_like(table, cases.table)
-
-
-def _filter_columns(layout: Layout) -> list[str]:
-    return [rule.partition("=")[0] for rule in as_names(layout.drop_rows)]

@@ -11,7 +11,7 @@ from l2d_jax.errors import L2DError, require
 from l2d_jax.io.case_table import CaseTable, check_classes
 from l2d_jax.io.class_cells import EMPTY, GAP, SKIPPED, UNKNOWN, find_classes, read_classes, with_aliases
 from l2d_jax.io.joins import leave_out_unknown, match_cases
-from l2d_jax.io.layout import Layout, as_names
+from l2d_jax.io.layout import Layout
 from l2d_jax.io.limits import within_limit
 from l2d_jax.io.names import GAPS, class_key, distinct, is_among, match
 from l2d_jax.io.reading import Reading
@@ -114,9 +114,8 @@ def _without_dropped_rows(
         entries = (table.cells[opened.answer_columns] != "").sum(axis=1).to_numpy()
         reading.entries = int(entries.sum())
     kept = np.ones(len(entries), bool)
-    for rule in as_names(layout.drop_rows):
-        name, _, value = rule.partition("=")
-        dropped = is_among(table.column(name), value)
+    for name, value in layout.drop_rules:
+        rule, dropped = f"{name}={value}", is_among(table.column(name), value)
         if not dropped.any():
             warn(f"{table.name}: no row has {rule}. That column holds {some(table.column(name), 6)}.")
         reading.leave_out(entries[kept & dropped].sum(), f"with {rule}")

@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import os
+import zipfile
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -14,10 +15,10 @@ import pyarrow
 import python_calamine
 
 from l2d_jax.errors import L2DError, require, require_rows
-from l2d_jax.files import format_of, local_path
+from l2d_jax.files import local_path
 from l2d_jax.io.formats import suffixes
 from l2d_jax.io.formats.delimited import DelimitedGrid
-from l2d_jax.io.formats.grids import FrameGrid, Grid, ParquetGrid, WorksheetGrid
+from l2d_jax.io.formats.grids import FrameGrid, Grid, ParquetGrid, WorksheetGrid, is_parquet_folder
 from l2d_jax.io.formats.header import HEAD_ROWS, has_key, key_parts, seems_to_be_data
 from l2d_jax.io.formats.json_records import read_json
 from l2d_jax.io.formats.text_files import TextFile
@@ -36,6 +37,7 @@ _DAMAGE = (
     EOFError,
     OSError,
     RecursionError,
+    zipfile.BadZipFile,
     zlib.error,
 )
 _UNNAMED = ("", "Unnamed: 0")  # the second is what pandas calls an index that it has read back
@@ -176,17 +178,21 @@ def _joined(parts: list[pd.Series]) -> pd.Series:
 
 def _open(path: Path, role: str, keys: Sequence[str], layout: Layout) -> Grid:
     require(path.exists(), f"{path} does not exist.")
-    require(not path.is_dir(), f"{path} is a folder, not a table.")
+    require(not path.is_dir() or is_parquet_folder(path), f"{path} is a folder, not a table.")
     within_limit(path.stat().st_size, "bytes", str(path))
     if path.suffix.lower() in suffixes.WORKBOOKS:
-        sheets = pd.read_excel(path, None, header=None, dtype=object, na_filter=False, engine="calamine")
+        with pd.ExcelFile(path, engine="calamine") as file:
+            visible = python_calamine.SheetVisibleEnum.Visible
+            shown = {sheet.name for sheet in file.book.sheets_metadata if sheet.visible == visible}
+            titles = [title for title in file.sheet_names if title in shown]
+            sheets = pd.read_excel(file, titles, header=None, dtype=object, na_filter=False)
         return _choose_sheet(
             {title: WorksheetGrid(sheet) for title, sheet in sheets.items()}, path, role, keys
         )
-    if path.suffix.lower() in suffixes.PARQUET:
+    if path.is_dir() or path.suffix.lower() in suffixes.PARQUET:
         return ParquetGrid(path)
     file = TextFile(path, layout.encoding)
-    if format_of(path) in suffixes.JSON:
+    if file.format in suffixes.JSON:
         return read_json(file, keys)
     return DelimitedGrid(file, keys, layout.stray_quotes)
 

@@ -11,7 +11,9 @@ from l2d_jax.io.names import GAPS
 from l2d_jax.io.tables import Table, spelled_numbers
 from l2d_jax.notices import warn
 
-_REMEDY = "Write times as 2025-01-31 or 2025-01-31T14:30:00."
+_REMEDY = "Write times as 2025-01-31 or 2025-01-31T14:30:00, with any zone as an offset such as +01:00."
+_ZONES = {"UTC": 0, "GMT": 0, "PST": -8, "PDT": -7}  # MTurk's are Pacific. A name such as CST is ambiguous
+_ZONE = rf"\s(?P<name>{'|'.join(_ZONES)})(?:(?P<sign>[-+])(?P<hours>\d\d?)(?::?(?P<minutes>\d\d))?)?\b"
 
 
 def read_times(table: Table, name: str, are_needed: bool = False) -> np.ndarray | None:
@@ -59,23 +61,29 @@ def _say_when(times: np.ndarray, ids: pd.Series, are_needed: bool) -> bool:
     return bool(are_needed or is_in_order or is_a_count or is_shared)
 
 
-def read_split_time(written: object) -> float:
+def read_split_time(written: object, like: float) -> float:
+    """A date gets the unit of the time `like`."""
     text = pd.Series([str(written)], dtype="str")
     time = spelled_numbers(text)[0]
-    time = _seconds(text, "ISO8601")[0] if np.isnan(time) else time
+    time = _seconds(text, "ISO8601")[0] * (_per_second(like) or 1) if np.isnan(time) else time
     require(np.isfinite(time), f"--split_time={written} is no time. {_REMEDY}")
     return float(time)
 
 
 def is_date(time: float) -> bool:
-    """Only a number of the size of a recent date's seconds is taken for one."""
-    return 3e8 < time < 5e9
+    """In seconds."""
+    return _per_second(time) == 1
 
 
 def as_written(time: float) -> str:
-    if is_date(time):
-        return f"{pd.Timestamp(time, unit='s'):%Y-%m-%d %H:%M} UTC"
+    if unit := _per_second(time):
+        return f"{pd.Timestamp(time / unit, unit='s'):%Y-%m-%d %H:%M} UTC"
     return f"the time {time:.14g}"
+
+
+def _per_second(time: float) -> float | None:
+    """Only a number of the size of a recent date's seconds, down to its nanoseconds, is taken for one."""
+    return next((unit for unit in (1, 1e3, 1e6, 1e9) if 3e8 < time / unit < 5e9), None)
 
 
 def _parse(table: Table, column: pd.Series) -> np.ndarray:
@@ -86,9 +94,8 @@ def _parse(table: Table, column: pd.Series) -> np.ndarray:
     if np.isfinite(spelled_numbers(first)).all():
         return table.numbers(column, missing=np.nan)
 
-    readings = [_seconds(column.where(is_given), "ISO8601")]
-    if np.isnan(readings[0][is_given][0]):
-        readings = [_seconds(column.where(is_given), form) for form in _forms(first.iloc[0])] or readings
+    forms = _forms(first.iloc[0]) if np.isnan(_seconds(first, "ISO8601")[0]) else []
+    readings = [_seconds(column.where(is_given), form) for form in forms or ["ISO8601"]]
     whole = [times for times in readings if not np.isnan(times[is_given]).any()]
     if not whole:
         best = min(readings, key=lambda times: np.isnan(times).sum())
@@ -100,14 +107,21 @@ def _parse(table: Table, column: pd.Series) -> np.ndarray:
 
 
 def _seconds(column: pd.Series, form: str) -> np.ndarray:
-    dates = pd.to_datetime(column, format=form, errors="coerce", utc=True)
-    return (dates - pd.Timestamp(0, tz="UTC")).dt.total_seconds().to_numpy(float, na_value=np.nan)
+    """pandas reads no zone by name, and takes GMT+1 for an hour behind."""
+    zones = column[column.str.contains("|".join(_ZONES), na=False)].str.extract(_ZONE).reindex(column.index)
+    hours = zones["hours"].astype(float).fillna(0) + zones["minutes"].astype(float).fillna(0) / 60
+    hours = hours.mask(zones["sign"] == "-", -hours) + zones["name"].map(_ZONES).astype(float).fillna(0)
+    dates = pd.to_datetime(column.str.replace(_ZONE, "", regex=True), format=form, errors="coerce", utc=True)
+    seconds = (dates - pd.Timestamp(0, tz="UTC")).dt.total_seconds().to_numpy(float, na_value=np.nan)
+    return seconds - 3600 * hours.to_numpy(float)
 
 
 def _forms(example: str) -> list[str]:
     """With the month first and with the day first, unless the year leads or the month is a word."""
     # A day and a month that could be either keep pandas from warning of the order that it was not asked for.
-    form = guess_datetime_format(re.sub(r"^\d\d?(\D)\d\d?(?=\D)", r"01\g<1>02", example))
+    example = re.sub(r"^\d\d?(\D)\d\d?(?=\D)", r"01\g<1>02", re.sub(_ZONE, "", example))
+    # It recognises a clock of twelve hours only in the morning.
+    form = guess_datetime_format(re.sub(r"(?i)\d\d?((:\d\d)+(\.\d+)?\s*)[AP]M", r"09\1AM", example))
     if form is None or "%Y" not in form:  # 00:01:35 is a duration
         return []
     swapped = re.sub(r"^%m(\D)%d", r"%d\1%m", form)

@@ -131,7 +131,9 @@ def _by_path(state: Tree) -> dict[str, Any]:
 
 
 def _laid_out(like: Tree, arrays: Mapping[str, Any]) -> Tree:
-    return jax.tree.unflatten(jax.tree.structure(like), [jnp.asarray(arrays[path]) for path in _by_path(like)])
+    return jax.tree.unflatten(
+        jax.tree.structure(like), [jnp.asarray(arrays[path]) for path in _by_path(like)]
+    )
 
 
 BACKBONES: Registry[Registered] = Registry("backbone", {}, reserved="|".join([*SHORT_NAMES, "pixels"]))

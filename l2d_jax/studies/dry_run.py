@@ -95,7 +95,7 @@ def _data(study: Study, data: Dataset) -> list[str]:
         for (view, draw), images in wanted.items()
     ]
     memory = (
-        f"The images take {data.images.nbytes / _MB:,.0f} MB, and a seed's embeddings about "
+        f"The images take {data.images.nbytes / _MB:,.0f} MB unpacked, and a seed's embeddings about "
         f"{costs.embedded_bytes(study, data) / _MB:,.0f} MB."
     )
     return [

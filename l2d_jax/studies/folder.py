@@ -11,12 +11,14 @@ from l2d_jax.datasets.dataset import Dataset
 from l2d_jax.embedding.classifier import seems_trained_on
 from l2d_jax.errors import require
 from l2d_jax.io.case_table import TEST, TRAIN, VALIDATION
+from l2d_jax.io.formats.grids import is_parquet_folder
 from l2d_jax.io.image_folder import ImageFolder
-from l2d_jax.io.images import load_images, survey
+from l2d_jax.io.images import each_image, survey
 from l2d_jax.io.inputs import InputSources
 from l2d_jax.io.layout import HELP, SINGLE, Layout
 from l2d_jax.io.log import Log
 from l2d_jax.io.names import class_key, match
+from l2d_jax.lazy_images import spooled
 from l2d_jax.notices import counted, some, warn
 
 _NONE = "none"
@@ -78,10 +80,10 @@ def read_folder(folder: Path, files: FolderSettings, largest_side: int) -> Datas
         answer=new_class[log.reviews.answer].astype(np.int32),
     )
     labels, images, probabilities, subclasses = new_class[log.labels][order], None, None, None
-    if isinstance(inputs.images, Path):  # small ones stay small in memory, since the encoder enlarges them
+    if isinstance(inputs.images, Path):  # small ones stay small, since the encoder enlarges them
         paths = ImageFolder(inputs.images).paths_of(cases)
         side, scale = survey(paths)
-        images = load_images(paths, min(side, largest_side), scale)
+        images = spooled(each_image(paths, min(side, largest_side), scale))
     if inputs.probabilities:
         probabilities = inputs.probabilities.in_order(classes, "classes", class_key).rows(table.ids)
     if files.subclass_column:  # with the label, so that a subclass lies within one class
@@ -150,7 +152,7 @@ def _find(folder: Path, role: str, name: str) -> Path | None:
         require((folder / name).exists(), f"{folder / name} does not exist.")
         return folder / name
     found = [path for path in sorted(folder.iterdir()) if path.name.lower().startswith(role)]
-    of_its_kind = [path for path in found if path.is_dir() == (role == "images")]
+    of_its_kind = [path for path in found if _is_folder(path) == (role == "images")]
     found = of_its_kind or (found if role == "reviews" else [])  # which may be a folder of files
     found = [path for path in found if path.name.lower().partition(".")[0] == role] or found
     require(
@@ -159,6 +161,10 @@ def _find(folder: Path, role: str, name: str) -> Path | None:
         f"Choose one with --config.files.{role}=NAME.",
     )
     return found[0] if found else None
+
+
+def _is_folder(path: Path) -> bool:
+    return path.is_dir() and not is_parquet_folder(path)
 
 
 def _groups(log: Log) -> np.ndarray:

@@ -111,10 +111,12 @@ class Study(Replaceable):
         if self.dataset in DATASETS:
             return DATASETS[self.dataset](self.data_folder)
         require(self.dataset, "Give --config.dataset=FOLDER, with cases.csv and the input in it.")
+        names = [*DATASETS, IMAGENET16H]
         require(
             local_path(self.dataset).is_dir(),
             f"There is no data set named {self.dataset!r}, and no such folder. "
-            f"Give a folder, or one of: {', '.join([*DATASETS, IMAGENET16H])}.",
+            f"Give a folder, or one of: {', '.join(name for name in names if '_' not in name)}. "
+            "A MedMNIST set may end in _64, _128 or _224.",
         )
         return read_folder(local_path(self.dataset), self.folder_settings, self.encoder.size)
 

@@ -11,7 +11,7 @@ from l2d_jax.errors import require
 from l2d_jax.files import cache_folder
 from l2d_jax.io.case_table import CaseTable
 from l2d_jax.io.image_folder import ImageFolder
-from l2d_jax.io.images import Scale, Survey, load_images, survey
+from l2d_jax.io.images import Scale, Survey, lazily, survey
 from l2d_jax.io.matrices import Matrix
 from l2d_jax.networks.intake import Intake, Network
 from l2d_jax.networks.pretrained import is_a_path, load_network
@@ -62,7 +62,7 @@ class ImageFeatures:
 
     def __call__(self, images: Path | Matrix, cases: CaseTable) -> np.ndarray:
         pixels = (
-            _Lazy(ImageFolder(images).paths_of(cases), self.size, self.scale)
+            lazily(ImageFolder(images).paths_of(cases), self.size, self.scale)
             if isinstance(images, Path)
             else images.rows(cases.table.ids)
         )
@@ -101,18 +101,3 @@ def usual_size(side: int, network: Network | None = None) -> int:
 
 def _probe(encoder: Encoder) -> np.ndarray:
     return encoder.encode((np.arange(16 * 16 * 3) ** 2 % 251).astype(np.uint8).reshape(1, 16, 16, 3))[0]
-
-
-@dataclasses.dataclass(frozen=True)
-class _Lazy:
-    """Loads a slice at a time, since a folder need not fit in memory."""
-
-    paths: list[Path]
-    size: int
-    scale: Scale | None
-
-    def __len__(self) -> int:
-        return len(self.paths)
-
-    def __getitem__(self, rows: slice) -> np.ndarray:
-        return load_images(self.paths[rows], self.size, self.scale)

@@ -17,7 +17,7 @@ from l2d_jax.io.images import load_images, resized
 from l2d_jax.io.inputs import InputSources
 from l2d_jax.io.layout import Layout
 from l2d_jax.io.names import Names, class_key, fold
-from l2d_jax.io.probability_columns import sum_to_one
+from l2d_jax.io.probability_columns import from_scores, sum_to_one
 from l2d_jax.notices import some
 from l2d_jax.team.model import Model
 from l2d_jax.team.preprocessor import require_as_fitted
@@ -46,7 +46,7 @@ class CaseReader:
         require_as_fitted("features", fitted.feature_count, features is not None)
         if probabilities is not None:
             as_listed = _row(probabilities, self._listed, len(self._order), "probabilities")
-            probabilities = as_listed[:, self._order]
+            probabilities = from_scores(as_listed[:, self._order], self._layout, "The case")
             if probabilities.min() < 0 or not sum_to_one(probabilities).all():
                 raise L2DError(
                     f"The probabilities must be 0 or more and sum to 1. "

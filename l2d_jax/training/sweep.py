@@ -15,6 +15,7 @@ import numpy as np
 from l2d_jax.backend import compiling, platform
 from l2d_jax.core.arrays import Tree, take
 from l2d_jax.errors import require
+from l2d_jax.lazy_images import LazyImages
 from l2d_jax.training import devices, footprint, hosts
 from l2d_jax.training.background import postponed_termination, prefetched
 from l2d_jax.training.checkpoints import Saved
@@ -127,20 +128,24 @@ class Sweep:
     @functools.cached_property
     def _resident(self) -> Resident:
         """The source, without images that do not fit on the device."""
-        if isinstance(self.source, ImageBatches) and self.source.images.nbytes > platform.device_bytes() // 2:
-            return ImageBatches(None, self.source.sampler)
-        return self.source
+        if not isinstance(self.source, ImageBatches):
+            return self.source
+        images = self.source.images
+        fits = images.nbytes <= platform.device_bytes() // 2
+        if isinstance(images, LazyImages):  # a CPU gains nothing from holding them
+            images = np.asarray(images) if fits and not platform.on_cpu() else None
+        return ImageBatches(images if fits else None, self.source.sampler)
 
     @property
     def _is_streamed(self) -> bool:
-        return self._resident is not self.source
+        return isinstance(self._resident, ImageBatches) and self._resident.images is None
 
     def _loader(self, run: Run) -> Callable[[int], Tree]:
         """The images of each of the run's steps. The device still picks them, so the results are equal."""
         assert isinstance(self.source, ImageBatches)
         images, picker = self.source.images, jax.device_put((run.seed, run.task, run.inputs, self._resident))
         return lambda step: jax.tree.map(
-            images.__getitem__, jax.device_get(image_rows(*picker, jax.device_put(step)))
+            lambda rows: np.asarray(images[rows]), jax.device_get(image_rows(*picker, jax.device_put(step)))
         )
 
     @functools.cached_property

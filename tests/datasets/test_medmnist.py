@@ -26,6 +26,7 @@ def test_grey_images_download_and_keep_their_splits(server, tmp_path):
     ("change", "message"),
     [
         ({"val_labels": None}, "layout: val_labels"),
+        ({"val_images": None}, "layout: .*val_images"),
         ({"val_labels": np.array([{}], object)}, "plain arrays"),
         ({"val_labels": np.zeros((30, 14), np.uint8)}, "one class number"),
         ({"test_images": np.zeros((60, 6, 6, 3))}, "8-bit"),
@@ -38,6 +39,15 @@ def test_other_contents_are_refused(tmp_path, change, message):
     )
     with pytest.raises(L2DError, match=message):
         DATASETS["bloodmnist"](tmp_path)
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_any_set_is_read_at_any_size(tmp_path, order):
+    arrays = write_medmnist(tmp_path / "plain.npz", 3)
+    stored = {name: np.asarray(array, order=order) for name, array in arrays.items()}
+    np.savez_compressed(tmp_path / "pathmnist_224.npz", **stored)
+    data = DATASETS["pathmnist_224"](tmp_path)
+    np.testing.assert_array_equal(data.images[data.rows("test")], arrays["test_images"])
 
 
 @pytest.mark.parametrize("length", [0, 100])

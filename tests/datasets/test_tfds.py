@@ -83,7 +83,7 @@ def data_dir(tmp_path_factory):
 
 def test_images_keep_their_labels_and_a_coarse_label_is_the_class(data_dir):
     data = load_tfds("one", data_dir, 32)
-    number = data.images[:, 0, 0, 0]
+    number = np.asarray(data.images)[:, 0, 0, 0]
     assert data.sizes == (16, 4, 20) and data.classes == ("a", "b") and list(number[20:]) == list(range(20))
     assert (data.labels == number % 2).all() and (data.subclasses == number % 4).all()
     with pytest.raises(l2d_jax.L2DError, match="has no other as array_record"):

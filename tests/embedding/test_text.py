@@ -52,3 +52,15 @@ def test_the_default_encoder_matches_transformers():
 def test_another_kind_of_encoder_is_refused(tmp_path, files, message):
     with pytest.raises(L2DError, match=message):
         TextEncoder(write_bert(tmp_path, **files))
+
+
+def test_the_saved_limit_and_prompt_are_used(tmp_path):
+    saved = {
+        "sentence_bert_config.json": {},
+        "tokenizer_config.json": {"model_max_length": 8},
+        "config_sentence_transformers.json": {"prompts": {"query": "the "}, "default_prompt_name": "query"},
+    }
+    folder = write_bert(tmp_path, **saved)
+    encoder, as_stored_before = TextEncoder(folder), TextEncoder(folder, as_saved=False)
+    assert encoder.count_cut(["a " * 5, "a " * 6]) == 1 and not as_stored_before.count_cut(["a " * 6])
+    np.testing.assert_allclose(encoder.encode(["cats"]), as_stored_before.encode(["the cats"]), atol=1e-5)

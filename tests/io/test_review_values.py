@@ -110,7 +110,7 @@ def test_none_is_a_class_of_a_log_without_labels_as_it_is_of_one_with_them():
 
 def test_one_readers_findings_are_not_taken_for_reviewers():
     cases = pd.DataFrame({"case": CASES["case"], "crack": NUMBERS % 2, "rust": NUMBERS // 2 % 2, "dent": 0})
-    with pytest.raises(L2DError, match=r"'rust', which differs from the true label in 15 rows"):
+    with pytest.raises(L2DError, match=r"one reviewer's answers.*--reviewer_columns=rust"):
         check(cases.assign(rust=cases["rust"] * cases["crack"]), cases, label_column="rust")
 
 

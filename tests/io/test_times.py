@@ -59,3 +59,26 @@ def test_the_first_and_the_last_answer_go_by_time(rule, answer):
     )
     log = Log.read(CASES, newest_first, InputSources(), Layout(conflicts=rule))
     assert [log.classes[number] for number in log.reviews.answer] == [answer]
+
+
+@pytest.mark.parametrize(
+    "written",
+    [
+        ("1/15/2025 9:05:00 PM", "1/16/2025 12:05:00 AM"),
+        ("15/1/2025 9:05 pm", "16/1/2025 12:05 am"),
+        ("Wed Jan 15 13:05:00 PST 2025", "Wed Jan 15 17:05:00 PDT 2025"),
+        ("2025/01/15 10:05:00 PM GMT+1", "2025/01/16 5:35:00 AM GMT+5:30"),
+        ("2025-01-15 21:05:00 UTC", "2025-01-16 00:05:00.000001 UTC"),
+    ],
+)
+def test_afternoons_and_zones(written):
+    times = read(REVIEWS.assign(time=np.resize(written, COUNT)))
+    np.testing.assert_allclose(times[:2], [1736975100, 1736975100 + 3 * 3600], rtol=0, atol=1e-3)
+
+
+@pytest.mark.parametrize("per_second", [1, 10**3, 10**6, 10**9])
+def test_a_date_splits_unix_times_of_any_unit(per_second):
+    new_year = 1735689600
+    cases = CASES.assign(time=(new_year + 86400 * np.arange(60)) * per_second)
+    log = Log.read(cases, REVIEWS, InputSources(), Layout(split_time="2025-01-25"))
+    assert log.is_test.tolist() == [False] * 24 + [True] * 36

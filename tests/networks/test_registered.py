@@ -16,7 +16,7 @@ from l2d_jax.networks.pretrained import load_network
 from l2d_jax.networks.registered import BACKBONES
 from l2d_jax.training.optimizer import Optimizer
 from l2d_jax.training.trainer import Trainer
-from tests.samples import ROOT, assert_same, python, write_medmnist
+from tests.samples import ROOT, assert_same, coloured_images, python, write_medmnist
 
 IMAGES = np.random.default_rng(0).integers(256, size=(8, 14, 14, 3), dtype=np.uint8)
 
@@ -144,8 +144,12 @@ def test_a_model_needs_the_backbone_that_it_was_fitted_with(tmp_path):
 
 @pytest.mark.slow
 def test_the_example_learns_and_its_workdir_notices_another_network(tmp_path):
-    write_medmnist(tmp_path / "bloodmnist.npz", 8, per_class=(40, 10, 10))
+    def coloured(random, kinds, shape):
+        return coloured_images(random, kinds, (108,)).reshape(-1, 3, 6, 6).transpose(0, 2, 3, 1)
+
+    write_medmnist(tmp_path / "bloodmnist_64.npz", 6, per_class=(40, 10, 10), images=coloured)
     config = l2d_jax.load_config(ROOT / "examples/own_backbone.py")
+    config.dataset = "bloodmnist_64"
     config.data_dir, config.embedding.width, config.embedding.optimizer.steps = tmp_path, 8, 50
     for stage in (config.fine_tuning, config.deferral):
         stage.batch_size, stage.optimizer.steps, stage.optimizer.learning_rate = 16, 60, 0.01

@@ -1,7 +1,10 @@
 """Rows and columns before any is known to be a header. Cells are text, so that ids such as 007 are kept."""
 
 import contextlib
+import decimal
 import json
+import re
+import uuid
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
@@ -10,9 +13,10 @@ import numpy as np
 import pandas as pd
 import pyarrow
 import pyarrow.compute
-import pyarrow.parquet
+import pyarrow.dataset
 
 from l2d_jax.io.formats.header import HEAD_ROWS, Header, Rows, find_header
+from l2d_jax.io.formats.suffixes import PARQUET
 from l2d_jax.io.limits import within_limit
 
 
@@ -78,26 +82,33 @@ class FrameGrid(Grid):
 
 
 class ParquetGrid(FrameGrid):
-    """Loads a column only once it is asked for."""
+    """A file, or a folder of parts. Loads a column only once it is asked for."""
 
     def __init__(self, path: Path) -> None:
-        self._file = pyarrow.parquet.ParquetFile(path)
-        within_limit(self._file.metadata.num_rows, "rows", str(path))
-        schema = self._file.schema_arrow
+        self._parts = pyarrow.dataset.dataset(path, partitioning="hive" if path.is_dir() else None)
+        rows, schema = self._parts.count_rows(), self._parts.schema
+        within_limit(rows, "rows", str(path))
         of_index = (schema.pandas_metadata or {}).get("index_columns", [])
         self._names = [name for name in schema.names if name not in of_index]
-        index = self._file.read([], use_pandas_metadata=True).to_pandas(types_mapper=pd.ArrowDtype).index
-        if len(index) != self._file.metadata.num_rows:
-            index = pd.RangeIndex(self._file.metadata.num_rows)
-        super().__init__(pd.DataFrame(index=index))
+        stored = self._parts.to_table([name for name in schema.names if name in of_index])
+        index = stored.to_pandas(types_mapper=pd.ArrowDtype).index
+        super().__init__(pd.DataFrame(index=index if len(index) == rows else pd.RangeIndex(rows)))
         self.head = [header_of([*index.names, *self._names])]
 
     def _columns(self, positions: list[int], most_rows: int | None) -> pd.DataFrame:
         names = [self._names[position] for position in positions]
-        first = most_rows and next(self._file.iter_batches(most_rows, columns=names), None)
-        table = first or self._file.read(names)
+        if most_rows:  # without reading ahead, since a column may hold images
+            table = self._parts.head(most_rows, names, batch_size=most_rows, batch_readahead=0)
+        else:
+            table = self._parts.to_table(names)
         columns = (pd.arrays.ArrowExtensionArray(table[name]) for name in names)
         return pd.DataFrame(dict(enumerate(columns)))
+
+
+def is_parquet_folder(path: Path) -> bool:
+    """One table in parts, as Spark, Dask and DuckDB write it."""
+    marks = ("_SUCCESS", "part[-.]*.parquet", "*=*/*.parquet")
+    return path.is_dir() and (path.suffix.lower() in PARQUET or any(any(path.glob(mark)) for mark in marks))
 
 
 def header_of(names: Sequence[Any]) -> list[str]:
@@ -113,6 +124,8 @@ def as_text(frame: pd.DataFrame) -> pd.DataFrame:
 
 def _column_as_text(column: pd.Series) -> pd.Series:
     kind = column.dtype.pyarrow_dtype if isinstance(column.dtype, pd.ArrowDtype) else pyarrow.null()
+    if (plainer := _plainer(column, kind)) is not None:
+        return _column_as_text(pd.Series(pd.arrays.ArrowExtensionArray(plainer)))
     if pd.api.types.is_float_dtype(column):
         numbers = pyarrow.array(column, from_pandas=True)
         with contextlib.suppress(pyarrow.ArrowInvalid):  # ids with a gap, which would get an exponent
@@ -126,7 +139,22 @@ def _column_as_text(column: pd.Series) -> pd.Series:
     return column.astype("str").fillna("").str.strip().reset_index(drop=True)
 
 
+def _plainer(column: pd.Series, kind: pyarrow.DataType) -> pyarrow.Array | None:
+    """For the types that pandas makes no text of, or the wrong one."""
+    if getattr(kind, "extension_name", "") == "arrow.uuid" or pyarrow.types.is_decimal(kind):
+        return pyarrow.array(map(_plain, pyarrow.array(column).to_pylist()), pyarrow.string())
+    if isinstance(kind, pyarrow.BaseExtensionType):
+        return pyarrow.array(column).cast(kind.storage_type)
+    if str(kind) in ("string_view", "binary_view"):
+        return pyarrow.array(column).cast(str(kind).removesuffix("_view"))
+    return None
+
+
 def _plain(cell: Any) -> Any:
+    if isinstance(cell, decimal.Decimal):  # without its scale's zeros, or 0 would be 0E-9
+        return re.sub(r"\.0*$|(\.\d*[1-9])0+$", r"\1", f"{cell:f}")
+    if isinstance(cell, uuid.UUID):
+        return str(cell)
     if isinstance(cell, bytes):
         return cell.decode(errors="backslashreplace")
     if isinstance(cell, list | dict | np.ndarray):

@@ -9,7 +9,6 @@ from typing import Any
 import pandas as pd
 
 from l2d_jax.errors import L2DError, require, require_rows
-from l2d_jax.files import format_of
 from l2d_jax.io.formats import label_studio
 from l2d_jax.io.formats.grids import Body, Grid, as_text, header_of
 from l2d_jax.io.formats.header import Header, Rows, has_key
@@ -39,7 +38,7 @@ class RecordGrid(Grid):
 def read_json(file: TextFile, keys: Sequence[str]) -> RecordGrid:
     """Whatever its suffix, a file whose first two lines are objects is JSON Lines."""
     # One document may have any number of lines.
-    size = 0 if format_of(file.path) == ".json" else file.count_rows()
+    size = 0 if file.format == ".json" else file.count_rows()
     first_two = list(itertools.islice(filter(None, map(str.strip, file.lines())), 2))
     require(first_two, f"{file.path} is empty.")
     if len(first_two) == 2 and all(line[0] + line[-1] == "{}" for line in first_two):

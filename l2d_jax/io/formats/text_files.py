@@ -1,16 +1,20 @@
-"""A user's text file, perhaps gzipped, as lines."""
+"""A user's text file, perhaps gzipped or zipped, as lines."""
 
 import codecs
 import functools
 import gzip
 import io
+import zipfile
 from pathlib import Path
+from typing import Any
 
 import charset_normalizer
 
-from l2d_jax.errors import L2DError
+from l2d_jax.errors import L2DError, require
+from l2d_jax.files import format_of
+from l2d_jax.io.formats import suffixes
 from l2d_jax.io.limits import LIMITS, within_limit
-from l2d_jax.notices import warn
+from l2d_jax.notices import some, warn
 
 _UNICODE = ("utf_8", "utf_16", "utf_32")  # the last two need their byte order mark
 
@@ -19,8 +23,9 @@ class TextFile:
     """Keeps the bytes, since a pipe can be read only once, and text can take four times their room."""
 
     def __init__(self, path: Path, other_encoding: str) -> None:
-        self.path = path
-        with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as file:
+        self.path, suffix = path, path.suffix.lower()
+        with {".gz": gzip.open, ".zip": _open_zip}.get(suffix, open)(path, "rb") as file:
+            self.format = format_of(Path(file.name) if suffix == ".zip" else path)
             self._content = file.read(LIMITS["bytes"] + 1)
         within_limit(len(self._content), "bytes", str(path))
         self._other_encoding = other_encoding
@@ -53,3 +58,18 @@ class TextFile:
         return L2DError(
             f"{self.path} is not a text table. Give CSV, TSV, JSON, .parquet or .xlsx. {remedy}".strip()
         )
+
+
+def _open_zip(path: Path, mode: str) -> Any:
+    """Its one file, besides the hidden ones that macOS adds."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            files = [each.filename for each in archive.infolist() if not each.is_dir()]
+            names = [name for name in files if not Path(name).name.startswith(".")]
+            require(
+                len(names) == 1 and format_of(Path(names[0])) not in (*suffixes.PARQUET, *suffixes.WORKBOOKS),
+                f"{path} holds {some(names) or 'nothing'}, and not one text table. Unzip it first.",
+            )
+            return archive.open(names[0])
+    except (zipfile.BadZipFile, RuntimeError) as error:  # a password, or a method that Python lacks
+        raise L2DError(f"{path} cannot be opened ({error}). Unzip it first.") from error

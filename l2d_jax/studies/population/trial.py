@@ -18,6 +18,7 @@ from l2d_jax.deferral.router import Router
 from l2d_jax.deferral.validation import route_held_out
 from l2d_jax.errors import require
 from l2d_jax.expertise.predictor import Expertise
+from l2d_jax.lazy_images import Images, spooled
 from l2d_jax.randomness import generator
 from l2d_jax.routing.threshold import Routing
 from l2d_jax.studies.embedded import CaseSource, Embedded
@@ -176,6 +177,7 @@ class PopulationTrial:
         return corrupted
 
 
-def _with_noise(images: np.ndarray, level: float) -> np.ndarray:
-    noise = generator("corruption").standard_normal(images.shape, np.float32)
-    return np.round(images + 255 * level * noise).clip(0, 255).astype(np.uint8)
+def _with_noise(images: Images, level: float) -> Images:
+    random = generator("corruption")
+    noisy = (image + 255 * level * random.standard_normal(image.shape, np.float32) for image in images)
+    return spooled(np.round(image).clip(0, 255).astype(np.uint8) for image in noisy)
