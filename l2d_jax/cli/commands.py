@@ -23,6 +23,7 @@ INPUT = {
         "string",
         "A table of case and a column for each class, or one score, or a top class and its confidence.",
     ),
+    "logits": Flag("string", "In place of --probabilities: the same table, of logits."),
     "features": Flag("string", "An .npz with case and features, or a table of case and numbers."),
     "images": Flag("string", "A folder of images, named after their cases or in the cases' image column."),
     "text_column": Flag("string", "A column of the cases with their text. The model remembers it."),
@@ -112,6 +113,9 @@ class Command(NamedTuple):
 
 def with_layout(values: Values) -> Values:
     """Gathers the flags that describe the files into one argument."""
+    if "logits" in values:
+        require(values.keys().isdisjoint({"probabilities", "scores"}), "Give --logits or --probabilities.")
+        values |= {"probabilities": values.pop("logits"), "scores": "logits"}
     given = {name: values.pop(name) for name in LAYOUT if name in values}
     return values | {"layout": Layout.from_flags(given)}
 

@@ -13,7 +13,6 @@ from l2d_jax.randomness import generator
 
 # Accuracy on the hardest and on the easiest case: in the speciality, and in the other classes.
 KINDS = {"stable": ((0.92, 1.00), (0.70, 0.86)), "variable": ((0.75, 1.00), (0.25, 0.65))}
-_C = 0.02  # the inverse of the probe's penalty
 
 
 class Simulated(NamedTuple):
@@ -81,11 +80,11 @@ def _probe(features: np.ndarray, labels: np.ndarray, training: int) -> np.ndarra
     probability = np.zeros(len(labels))
     folds = list(model_selection.KFold(3, shuffle=True, random_state=0).split(np.arange(training)))
     for fitted_on, held_out in [*folds, (np.arange(training), np.arange(training, len(labels)))]:
-        model = linear_model.LogisticRegression(tol=1e-3, max_iter=500)
-        # The same penalty, which scikit-learn 1.10 renamed and rescaled.
-        penalty = {"alpha": 1 / (_C * len(fitted_on))} if "alpha" in model.get_params() else {"C": _C}
-        probe = pipeline.make_pipeline(preprocessing.StandardScaler(), model.set_params(**penalty))
-        probe.fit(features[fitted_on], labels[fitted_on])
+        # Weights do what C=0.02 would, whose name depends on the release of scikit-learn.
+        weights = np.full(len(fitted_on), 0.02)
+        probe = pipeline.make_pipeline(
+            preprocessing.StandardScaler(), linear_model.LogisticRegression(tol=1e-3, max_iter=500)
+        ).fit(features[fitted_on], labels[fitted_on], logisticregression__sample_weight=weights)
         is_label = probe.classes_ == labels[held_out, None]
         probability[held_out] = (probe.predict_proba(features[held_out]) * is_label).sum(axis=1)
     return probability

@@ -71,10 +71,8 @@ def load_text_network(name: str, as_saved: bool = True) -> TextNetwork:
     except TypeError as error:
         raise L2DError(f"The config.json of {name} does not give a BERT's sizes.") from error
     require(shapes(variables) == shapes(expected), f"The weights of {name} do not fit its config.json.")
-    tokenizer, model = (
-        read_json(find_file(repository, file, may_be_absent=True)) if as_saved else {}
-        for file in ("tokenizer_config.json", "config_sentence_transformers.json")
-    )
+    files = "tokenizer_config.json", "config_sentence_transformers.json"
+    tokenizer, model = (read_json(find_file(repository, file, True) if as_saved else None) for file in files)
     limit = limits.get("max_seq_length") or tokenizer.get("model_max_length") or np.inf
     return TextNetwork(
         *(network, variables, find_file(repository, "tokenizer.json")),

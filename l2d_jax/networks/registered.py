@@ -38,7 +38,7 @@ class Registered:
         with self.function.blamed():
             variables = self.first or jax.jit(self._draw)(jax.random.key(seed), blank)
             features = jax.eval_shape(self.apply, variables, blank)
-        shape = getattr(features, "shape", ())
+        shape: tuple[int, ...] = getattr(features, "shape", ())
         require(
             len(shape) == 2 and shape[0] == len(blank),
             f"Expected features [case, feature] from {self.function.role}, but {len(blank)} images gave "
@@ -106,7 +106,7 @@ class _RegisteredNNX(Registered):
         takes_rngs = "rngs" in inspect.signature(self.function.function).parameters
         with _over_devices([node for _, node in nnx.iter_graph(model)], nnx.BatchNorm, mode.axis):
             features = model(images, **self._told(mode), **({"rngs": nnx.Rngs(key)} if takes_rngs else {}))
-        state = {"batch_stats": _by_path(nnx.split(model, nnx.Param, nnx.RngState, ...)[3])}
+        state = {"batch_stats": _by_path(nnx.split(model, nnx.Param, nnx.RngState, ...)[-1])}
         return features if mutable is False else (features, state if mode.train else {})
 
 
@@ -181,7 +181,8 @@ def register_backbone(
     if not is_nnx:
         first = jax.tree.map(np.array, dict(variables)) if variables else None
         return BACKBONES.add(name, Registered(*about, module, first))
-    graph, params, generators, others = nnx.split(module, nnx.Param, nnx.RngState, ...)
+    graph, *states = nnx.split(module, nnx.Param, nnx.RngState, ...)
+    params, generators, others = states
     first = jax.tree.map(np.array, {"params": _by_path(params), "batch_stats": _by_path(others)})
     layouts = jax.tree.map(
         lambda leaf: jax.ShapeDtypeStruct(leaf.shape, leaf.dtype), (params, others, generators)

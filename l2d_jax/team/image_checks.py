@@ -25,7 +25,8 @@ def check_images(paths: Sequence[Path], samples: Path | None) -> None:
         side, scale = survey(paths)
     except L2DError:  # the pass below names those files with all the others
         side, scale = Survey(0, None)
-    flat, by_content = [], collections.defaultdict(list)
+    flat: list[str] = []
+    by_content: dict[str, list[str]] = collections.defaultdict(list)
     for row, image in enumerate(each_image(paths, None, scale)):
         is_flat = (image == image[0, 0]).all()
         (flat if is_flat else by_content[digest(image)]).append(paths[row].name)

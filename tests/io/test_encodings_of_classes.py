@@ -6,8 +6,9 @@ import pytest
 
 import l2d_jax
 from l2d_jax import L2DError, Layout
+from l2d_jax.cli.main import main
 from l2d_jax.io.probabilities import read_probabilities
-from tests.io.log import CASES, CLASSES, IDS, NUMBERS, PROBABILITIES, REVIEWS, RIGHT, WIDE, check
+from tests.io.log import CASES, CLASSES, IDS, NUMBERS, PROBABILITIES, REVIEWS, RIGHT, WIDE, check, saved
 
 ONE_HOT = pd.get_dummies(CASES["label"], dtype=float).assign(case=IDS)
 COUNTS = pd.crosstab(REVIEWS["case"], REVIEWS["answer"])
@@ -73,8 +74,17 @@ def test_probabilities_are_not_taken_for_logits():
         check(probabilities=PROBABILITIES, scores="logits")
 
 
+def test_the_flag_for_a_file_of_logits(capsys):
+    PROBABILITIES.set_index("case").map(np.log).add(3).to_csv("logits.csv")
+    flags = f"--cases={saved(CASES, 'cases.csv')}", f"--reviews={saved(REVIEWS, 'reviews.csv')}"
+    main(["check", *flags, "--logits=logits.csv"])
+    assert "83.3" in capsys.readouterr().out
+
+
 def test_a_dispatcher_takes_logits_too():
     model = l2d_jax.fit(CASES, REVIEWS, probabilities=PROBABILITIES)
     plain = l2d_jax.Dispatcher(model)(probabilities=[0.7, 0.15, 0.15])
     scored = l2d_jax.Dispatcher(model, layout=Layout(scores="logits"))(probabilities=np.log([14, 3, 3]))
-    assert scored.expert == plain.expert and scored.p_model == pytest.approx(plain.p_model, rel=1e-5)
+    assert scored["expert"] == plain["expert"] and scored["p_model"] == pytest.approx(
+        plain["p_model"], rel=1e-5
+    )

@@ -5,6 +5,7 @@ import functools
 import gzip
 import io
 import zipfile
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +25,7 @@ class TextFile:
 
     def __init__(self, path: Path, other_encoding: str) -> None:
         self.path, suffix = path, path.suffix.lower()
-        with {".gz": gzip.open, ".zip": _open_zip}.get(suffix, open)(path, "rb") as file:
+        with _OPEN.get(suffix, open)(path, "rb") as file:
             self.format = format_of(Path(file.name) if suffix == ".zip" else path)
             self._content = file.read(LIMITS["bytes"] + 1)
         within_limit(len(self._content), "bytes", str(path))
@@ -73,3 +74,6 @@ def _open_zip(path: Path, mode: str) -> Any:
             return archive.open(names[0])
     except (zipfile.BadZipFile, RuntimeError) as error:  # a password, or a method that Python lacks
         raise L2DError(f"{path} cannot be opened ({error}). Unzip it first.") from error
+
+
+_OPEN: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".zip": _open_zip}
