@@ -168,13 +168,13 @@ def _network_for(params: dict[str, Any], config: dict[str, Any]) -> Network | No
         return sum(name.startswith(prefix) for name in params)
 
     if "position_embeddings" in params:
-        (_, tokens, width), layer = params["position_embeddings"].shape, params["layer_0"]
+        (_, tokens, width), layer = params["position_embeddings"].shape, params.get("layer_0")
         patch, _, channels, _ = params["projection"]["kernel"].shape
         if width > _WIDEST_WITH_USUAL_HEADS and "num_attention_heads" not in config:
             return None
-        is_dinov2, side = "layer_scale1" in layer, round((tokens - 1) ** 0.5)
+        is_dinov2, side = "layer_scale1" in layer if layer else patch == ViT.patch, round((tokens - 1) ** 0.5)
         return ViT(
-            *(width, count("layer_"), tokens - 1, patch, len(layer["fc1"]["bias"])),
+            *(width, count("layer_"), tokens - 1, patch, len(layer["fc1"]["bias"]) if layer else 0),
             heads=config.get("num_attention_heads", width // 64),
             epsilon=config.get("layer_norm_eps", 1e-12 if "model_type" in config and not is_dinov2 else 1e-6),
             is_dinov2=is_dinov2,
