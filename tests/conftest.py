@@ -3,6 +3,7 @@ import gc
 import http.server
 import logging
 import os
+import socket
 import threading
 from pathlib import Path
 from unittest import mock
@@ -44,6 +45,20 @@ def private_cache(tmp_path_factory, pytestconfig):
             patch.setenv(name.upper(), str(value))
             jax.config.update(name, value)
         gc.set_threshold(100_000)  # tracing makes many objects, and collecting them often is slow
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def loopback_only():
+    """A test that lacks its stand-in for a data set fails, and downloads nothing."""
+    resolve = socket.getaddrinfo
+
+    def checked(host, *arguments, **keywords):
+        if host not in ("127.0.0.1", "localhost"):
+            pytest.fail(f"A test may reach only its own servers, not {host}.")
+        return resolve(host, *arguments, **keywords)
+
+    with mock.patch.object(socket, "getaddrinfo", checked):
         yield
 
 

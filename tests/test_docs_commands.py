@@ -94,9 +94,9 @@ class Shell:
                 pytest.fail(f"Shell.run has no way to test: {shlex.join(words)}")
 
     def is_costly(self, flags):
-        """Every built-in config but the quickstart needs a download, or takes minutes."""
+        """DIR stands for a download, and every built-in config but the quickstart takes minutes."""
         is_long = any(f"--config={name}" in flags for name in built_in_configs() if name != "quickstart")
-        return is_long and not self.runs_every_study
+        return "--config.data_dir=DIR" in flags or (is_long and not self.runs_every_study)
 
     def dry_run(self, flags):
         """With stand-ins for the published data sets, so that nothing is downloaded."""
