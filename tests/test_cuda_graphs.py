@@ -84,7 +84,8 @@ def test_replayed_steps_give_the_results_of_ordinary_ones(recording, name):
         torch.manual_seed(0)
         results.append(jax.tree.leaves(side.theirs(work.forward, 6)))
     assert graphs.replays == 3
-    torch.testing.assert_close(*results, rtol=1e-3, atol=1e-5)
+    # A graph's learning rate is rounded to float32, and Adam magnifies that where a gradient is nearly 0.
+    torch.testing.assert_close(*results, rtol=1e-3, atol=1e-4)
 
 
 @pytest.mark.slow
