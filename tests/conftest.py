@@ -49,17 +49,27 @@ def private_cache(tmp_path_factory, pytestconfig):
 
 
 @pytest.fixture(scope="session", autouse=True)
-def loopback_only():
-    """A test that lacks its stand-in for a data set fails, and downloads nothing."""
-    resolve = socket.getaddrinfo
+def reachable_hosts():
+    """Loopback alone, so a test that lacks its stand-in for a data set fails, and downloads nothing."""
+    hosts, resolve = {"127.0.0.1", "localhost"}, socket.getaddrinfo
 
     def checked(host, *arguments, **keywords):
-        if host not in ("127.0.0.1", "localhost"):
+        if host not in hosts:
             pytest.fail(f"A test may reach only its own servers, not {host}.")
         return resolve(host, *arguments, **keywords)
 
     with mock.patch.object(socket, "getaddrinfo", checked):
-        yield
+        yield hosts
+
+
+@pytest.fixture
+def published_weights(reachable_hosts):
+    """For a test of an encoder against its publisher's outputs, which needs the real weights."""
+    if not os.environ.get("L2D_ENCODER_OUTPUTS"):
+        pytest.skip("downloads weights; set L2D_ENCODER_OUTPUTS to the reference features")
+    reachable_hosts.add("huggingface.co")
+    yield
+    reachable_hosts.remove("huggingface.co")
 
 
 @pytest.fixture

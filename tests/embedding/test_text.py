@@ -1,7 +1,5 @@
 """The expected features are what transformers 5.27.1 gives."""
 
-import os
-
 import numpy as np
 import pytest
 
@@ -33,7 +31,7 @@ def test_features_match_transformers_in_any_batch(tmp_path, pooling, expected):
     assert encoder.count_cut([*TEXTS, "a " * 22, "a " * 23]) == 2
 
 
-@pytest.mark.skipif(not os.environ.get("L2D_ENCODER_OUTPUTS"), reason="downloads weights")
+@pytest.mark.usefixtures("published_weights")
 def test_the_default_encoder_matches_transformers():
     features = TextEncoder("all-MiniLM-L6-v2").encode(["Hello, wörld! 你好 🙂", "Short one."])
     expected = [[-0.017581, 0.018569, 0.041905, 0.018186], [0.014275, 0.057207, 0.00518, 0.024373]]

@@ -3,7 +3,6 @@
 import json
 import os
 import re
-from pathlib import Path
 
 import jax
 import numpy as np
@@ -23,17 +22,13 @@ from l2d_jax.networks.vit import cubic_resampling
 from l2d_jax.team.image_features import usual_size
 from tests.samples import assert_same
 
-REFERENCE = os.environ.get("L2D_ENCODER_OUTPUTS")
 
-
-@pytest.mark.skipif(
-    not REFERENCE, reason="downloads weights; set L2D_ENCODER_OUTPUTS to the reference features"
-)
+@pytest.mark.usefixtures("published_weights")
 @pytest.mark.parametrize(
     ("name", "size"), [("resnet18", 64), ("resnet18", 224), ("dinov2_small", 154), ("dinov2_small", 224)]
 )
 def test_features_match_the_publishers_code(name, size):
-    arrays = np.load(Path(REFERENCE))
+    arrays = np.load(os.environ["L2D_ENCODER_OUTPUTS"])
     parts = [""] if name == "resnet18" else ["_cls", "_patch_mean"]
     expected = np.hstack([arrays[f"{name}{part}_{size}"] for part in parts])
     np.testing.assert_allclose(
