@@ -54,8 +54,9 @@ def _by_shards(
     # A shard that another process is encoding is passed over at first, so that workers share the work.
     for waits in (False, True):
         firsts = [first for first in range(0, len(cases), SHARD) if shards.get(first) is None]
-        # The next shards are read and digested meanwhile, so that the device does not wait for the disk.
-        with contextlib.closing(prefetched(read, range(len(firsts)))) as ahead:
+        # The next shard is read and digested meanwhile, so that the device does not wait for the disk.
+        # One is enough, and each takes 150 MB at 224 pixels.
+        with contextlib.closing(prefetched(read, range(len(firsts)), ahead=1)) as ahead:
             for first, shard, path in ahead:
                 if (features := _load(path)) is None:
                     lock = locked(folder / ".locks" / path.stem, "always" if waits else "never")

@@ -9,14 +9,12 @@ from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, NoReturn
 
-_AHEAD = 2
 
-
-def prefetched(load: Callable[[int], Any], steps: range) -> Generator[Any, None, None]:
+def prefetched(load: Callable[[int], Any], steps: range, ahead: int = 2) -> Generator[Any, None, None]:
     with ThreadPoolExecutor(1) as pool:
-        loading = collections.deque(pool.submit(load, step) for step in steps[:_AHEAD])
+        loading = collections.deque(pool.submit(load, step) for step in steps[:ahead])
         for position in range(len(steps)):
-            loading.extend(pool.submit(load, step) for step in steps[position + _AHEAD :][:1])
+            loading.extend(pool.submit(load, step) for step in steps[position + ahead :][:1])
             yield loading.popleft().result()
 
 
