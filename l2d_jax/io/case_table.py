@@ -14,14 +14,13 @@ from l2d_jax.io.limits import within_limit
 from l2d_jax.io.names import GAPS, class_key, distinct, fold, is_among, match
 from l2d_jax.io.probability_columns import named_after_classes
 from l2d_jax.io.sheets import Sheet
-from l2d_jax.io.tables import Table
+from l2d_jax.io.tables import Table, spelled_numbers
 from l2d_jax.notices import counted, some, warn
 
 TRAIN, VALIDATION, TEST = range(3)
 _SPLITS = {"train": TRAIN, "training": TRAIN, "test": TEST, "testing": TEST}
 _SPLITS |= dict.fromkeys(("validation", "val", "valid", "dev"), VALIDATION)
 _ROLES = ("label", "group", "split", "image")
-_SET, _UNSET = ("1", "true"), ("0", "false")  # in one-hot labels
 
 
 @dataclasses.dataclass(frozen=True)
@@ -88,9 +87,9 @@ class CaseTable:
         if self.layout.label_column != "label" or self.table.find("label") or self._one_hot:
             return
         unused = [name for name in self.table.reading.unused if name in self.head.cells]
-        marks = [name for name in unused if is_among(self.head.cells[name], (*_SET, *_UNSET, *GAPS)).all()]
+        marks = [name for name in unused if np.isin(_marks(self.head.cells[name]), (0, 1)).all()]
         for _, of_classes in named_after_classes(marks, classes):
-            is_set = np.column_stack([is_among(self.head.cells[name], _SET) for name in of_classes.scores])
+            is_set = np.column_stack([_marks(self.head.cells[name]) == 1 for name in of_classes.scores])
             require(
                 (is_set.sum(axis=1) != 1).mean() > 0.5,
                 f"{self.table.name} has no column 'label', but seems to have one-hot labels. Give "
@@ -150,13 +149,19 @@ class CaseTable:
         return self._label_column[~is_among(self._label_column, self.layout.skip)]
 
 
+def _marks(column: pd.Series) -> np.ndarray:
+    """The cells of a one-hot column as numbers, with 0 for a gap."""
+    words = [is_among(column, "true"), is_among(column, ("false", *GAPS))]
+    return np.select(words, [1, 0], spelled_numbers(column.astype("str")))
+
+
 def _from_one_hot(table: Table, names: Sequence[str]) -> pd.Series:
     """A row in which none is set has no label."""
     labels = pd.Series("", table.cells.index, "str", "label")
     for name in names:
         column = table.cells[name]
-        is_set = is_among(column, _SET)
-        table.refuse(column, ~is_set & ~is_among(column, (*_UNSET, *GAPS)), "is neither 0 nor 1.")
+        is_set = (marks := _marks(column)) == 1
+        table.refuse(column, ~is_set & (marks != 0), "is neither 0 nor 1.")
         table.refuse(column, is_set & (labels != ""), "marks a second class, and a case may have one.")
         labels = labels.mask(is_set, name)
     return labels

@@ -19,7 +19,8 @@ NUMBERED = {"cat": 0, "dog": 1, "fox": 2}
 def test_one_hot_labels_are_named_and_then_read(probabilities):
     with pytest.raises(L2DError, match="--label_columns=cat,dog,fox"):
         check(cases=ONE_HOT, probabilities=probabilities)
-    for cases in (ONE_HOT, ONE_HOT.astype(dict.fromkeys(CLASSES, bool))):
+    as_numpy_saves = ONE_HOT.assign(**{name: ONE_HOT[name].map("{:.18e}".format) for name in CLASSES})
+    for cases in (ONE_HOT, ONE_HOT.astype(dict.fromkeys(CLASSES, bool)), as_numpy_saves):
         assert check(cases=cases, probabilities=probabilities, label_columns=CLASSES)["right"] == RIGHT
 
 
