@@ -30,13 +30,15 @@ def pytest_configure():
 
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory, pytestconfig):
-    """Keeps the tests, and the processes that they start, off the user's cache."""
+    """Keeps the tests, and the processes that they start, off the user's caches."""
     folder, compiled = tmp_path_factory.mktemp("cache"), pytestconfig.cache.mkdir("compiled")
     (folder / "compiled").symlink_to(compiled)  # so that all of them, and later runs, share what they compile
     cache_compilations(compiled)
     keep_freed_memory()
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("L2D_CACHE_DIR", str(folder))
+        patch.setenv("HF_HUB_CACHE", str(folder / "hub"))
+        patch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(folder / "hub"))
         # Compiling takes most of the suite's time, and its programs are too small to gain from optimising.
         for name, value in {
             "jax_disable_most_optimizations": True,
@@ -63,10 +65,11 @@ def reachable_hosts():
 
 
 @pytest.fixture
-def published_weights(reachable_hosts):
+def published_weights(reachable_hosts, pytestconfig, monkeypatch):
     """For a test of an encoder against its publisher's outputs, which needs the real weights."""
     if not os.environ.get("L2D_ENCODER_OUTPUTS"):
         pytest.skip("downloads weights; set L2D_ENCODER_OUTPUTS to the reference features")
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(pytestconfig.cache.mkdir("weights")))
     reachable_hosts.add("huggingface.co")
     yield
     reachable_hosts.remove("huggingface.co")

@@ -112,13 +112,14 @@ def test_other_seeds_numbers_and_a_short_last_chunk_compile_nothing_new():
     assert len(TRACES) == before
 
 
-def test_an_interrupted_sweep_resumes_to_the_same_bits_and_says_from_where(tmp_path, caplog, monkeypatch):
+@pytest.mark.parametrize(("cores", "tolerance"), [(1, 0), (2, 1e-6)])  # other cores may round otherwise
+def test_an_interrupted_sweep_resumes_and_says_from_where(cores, tolerance, tmp_path, caplog, monkeypatch):
     monkeypatch.setattr(logging.getLogger("l2d_jax"), "propagate", True)
-    trainer = interrupted(tmp_path, sweep())
+    trainer = interrupted(tmp_path, sweep(), cores=cores)
     with caplog.at_level(logging.INFO, "l2d_jax"):
         resumed = trainer.train("toy", sweep(), SOURCE)
     assert "Resuming toy: 6 of 18 runs from step 20" in caplog.text
-    assert_same(resumed, Trainer(trainer.engine).train("toy", sweep(), SOURCE))
+    assert_same(resumed, Trainer(trainer.engine).train("toy", sweep(), SOURCE), atol=tolerance)
     finished = dataclasses.replace(trainer, monitor=Interrupt(0))
     assert_same(finished.train("toy", sweep(), SOURCE), resumed)
 
