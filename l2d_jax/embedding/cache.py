@@ -56,8 +56,8 @@ def _by_shards(
         firsts = [first for first in range(0, len(cases), SHARD) if shards.get(first) is None]
         # The next shard is read and digested meanwhile, so that the device does not wait for the disk.
         # One is enough, and each takes 150 MB at 224 pixels.
-        with contextlib.closing(prefetched(read, range(len(firsts)), ahead=1)) as ahead:
-            for first, shard, path in ahead:
+        with contextlib.closing(prefetched(read, range(len(firsts)), ahead=1)) as feed:
+            for first, shard, path in feed:
                 if (features := _load(path)) is None:
                     lock = locked(folder / ".locks" / path.stem, "always" if waits else "never")
                     with contextlib.suppress(BusyError), lock:

@@ -87,9 +87,10 @@ class CaseTable:
         if self.layout.label_column != "label" or self.table.find("label") or self._one_hot:
             return
         unused = [name for name in self.table.reading.unused if name in self.head.cells]
-        marks = [name for name in unused if np.isin(_marks(self.head.cells[name]), (0, 1)).all()]
-        for _, of_classes in named_after_classes(marks, classes):
-            is_set = np.column_stack([_marks(self.head.cells[name]) == 1 for name in of_classes.scores])
+        marks = {name: _marks(self.head.cells[name]) for name in unused}
+        binary = [name for name in unused if np.isin(marks[name], (0, 1)).all()]
+        for _, of_classes in named_after_classes(binary, classes):
+            is_set = np.column_stack([marks[name] == 1 for name in of_classes.scores])
             require(
                 (is_set.sum(axis=1) != 1).mean() > 0.5,
                 f"{self.table.name} has no column 'label', but seems to have one-hot labels. Give "
@@ -152,7 +153,7 @@ class CaseTable:
 def _marks(column: pd.Series) -> np.ndarray:
     """The cells of a one-hot column as numbers, with 0 for a gap."""
     words = [is_among(column, "true"), is_among(column, ("false", *GAPS))]
-    return np.select(words, [1, 0], spelled_numbers(column.astype("str")))
+    return np.select(words, [1, 0], spelled_numbers(column))
 
 
 def _from_one_hot(table: Table, names: Sequence[str]) -> pd.Series:
