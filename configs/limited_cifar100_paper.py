@@ -16,8 +16,10 @@ def get_config() -> ConfigDict:
     config = base_config("limited")
     config.target = "strength"
     config.encoder.name, config.encoder.size, config.encoder.batch_size = "efficientnet_b1", 224, 64
-    config.fine_tuning.enabled = True
-    config.fine_tuning.optimizer.steps = 200 * CASES // 128
+    config.fine_tuning.update(enabled=True, each_seed=False)
+    config.fine_tuning.optimizer.update(
+        steps=200 * CASES // 128, learning_rate=0.1, schedule="drops", drop_steps=53
+    )
     config.embedding.width, config.embedding.dropout = 0, 0.0
     config.views.source = "fresh"
     config.predictors = (
@@ -29,6 +31,7 @@ def get_config() -> ConfigDict:
         "embedding_comatch",
         "constant_rate",
     )
+    config.predictor.embedding_comatch.projection_hidden = 1280
     config.deferral.backbone.name, config.deferral.error_backbone = "wrn-28-4", "wrn-10-4"
     config.deferral.batch_size = 512
     config.deferral.optimizer.update(

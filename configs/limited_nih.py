@@ -17,9 +17,9 @@ def get_config() -> ConfigDict:
     config = load_config("limited_cifar100_paper")
     config.dataset, config.experts, config.target = "nih", ("4295342357",), "answer"
     config.encoder.name = "resnet18"
-    config.fine_tuning.optimizer.update(learning_rate=1e-3, steps=200 * CASES // 128)
+    config.fine_tuning.optimizer.update(learning_rate=1e-3, schedule="constant", steps=200 * CASES // 128)
     for name in ("fixmatch", "comatch", "embedding_nn", "embedding_fixmatch", "embedding_comatch"):
-        config.predictor[name].optimizer.steps = 25 * 1024
+        config.predictor[name].optimizer.steps = 25 * 512
     for backbone in (
         config.predictor.fixmatch.backbone,
         config.predictor.comatch.backbone,

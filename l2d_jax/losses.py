@@ -21,6 +21,8 @@ from l2d_jax.core.surrogates import log_rest as log_rest
 
 softmax = surrogates.softmax_loss.cases_last
 """`core.softmax_loss` with cases last."""
+picce = surrogates.picce_loss.cases_last
+"""`core.picce_loss` with cases last."""
 one_vs_all = surrogates.one_vs_all_loss.cases_last
 """`core.one_vs_all_loss` with cases last."""
 asymmetric_softmax = surrogates.asymmetric_softmax_loss.cases_last

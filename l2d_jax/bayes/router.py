@@ -38,7 +38,7 @@ class SkillRouter(Replaceable):
             return p_expert(*self.on_device, cases.at(rows), experts, self.caution)
 
         p_right = PairGrid(case, cases.classes).map(of_block, self.numbered(expert))
-        return PairScores(self.predict(cases)[case], p_right - p_model[case])
+        return PairScores(self.predict(cases)[case], p_right - p_model[case], p_right.astype(float))
 
     def forgetting(self, kept: np.ndarray) -> Self:
         experts, rows = self._with_newcomers(len(kept)), np.flatnonzero(kept < 1)

@@ -33,6 +33,8 @@ from l2d_jax.core.surrogates import mixture_of_experts_loss as mixture_of_expert
 from l2d_jax.core.surrogates import mixture_of_experts_score as mixture_of_experts_score
 from l2d_jax.core.surrogates import one_vs_all_loss as one_vs_all_loss
 from l2d_jax.core.surrogates import one_vs_all_score as one_vs_all_score
+from l2d_jax.core.surrogates import picce_loss as picce_loss
+from l2d_jax.core.surrogates import picce_score as picce_score
 from l2d_jax.core.surrogates import realizable_loss as realizable_loss
 from l2d_jax.core.surrogates import realizable_score as realizable_score
 from l2d_jax.core.surrogates import softmax_loss as softmax_loss

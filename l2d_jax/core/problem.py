@@ -67,19 +67,20 @@ class Outcomes(NamedTuple):
 class PairScores(NamedTuple):
     prediction: np.ndarray  # [pair], the model's class for the pair's case
     scores: np.ndarray  # [pair]: the higher, the more is gained by deferring
+    p_expert: np.ndarray  # [pair], the chance that the expert is right. NaN if the method only ranks
 
 
 class HeldOut(NamedTuple):
-    """Labelled cases, with the experts to whom each may go."""
+    """Labelled cases, with the experts to whom each may go. The expert -1 stands for nobody."""
 
     cases: Cases
     outcomes: Outcomes
 
     @classmethod
     def of_panel(cls, cases: Cases, available: np.ndarray, correct: np.ndarray) -> "HeldOut":
-        """From arrays [expert, case]."""
-        case, expert = np.nonzero(available.T)
-        return cls(cases, Outcomes(case, expert, correct[expert, case]))
+        """From arrays [expert, case]. A case that nobody can take stays with the model."""
+        case, expert = np.nonzero(np.vstack([~available.any(axis=0), available]).T)
+        return cls(cases, Outcomes(case, expert - 1, (expert > 0) * correct[expert - 1, case]))
 
 
 class GivenContext(NamedTuple):

@@ -9,6 +9,8 @@ import numpy as np
 from l2d_jax.core.arrays import Array, Replaceable
 from l2d_jax.core.cases import Cases
 
+_PRIOR_ANSWERS = 10
+
 
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
@@ -89,6 +91,11 @@ class Reviews(Replaceable):
         right = np.bincount(cells[self.correct(labels)], minlength=experts * classes)
         seen = np.bincount(cells[labels[self.case] >= 0], minlength=experts * classes)
         return right.reshape(experts, classes), seen.reshape(experts, classes)
+
+
+def record(total: Array, answers: Array, overall: Array) -> Array:
+    """An expert's mean, drawn towards everyone's so that three right answers are not the best record."""
+    return (total + _PRIOR_ANSWERS * overall) / (answers + _PRIOR_ANSWERS)
 
 
 def _earlier_equals(keys: np.ndarray) -> np.ndarray:

@@ -79,7 +79,48 @@ def softmax_score(class_logits: Array, defer_logits: Array) -> jax.Array:
       0.1667
     """
     log_p_correct = jnp.minimum(defer_logits - jax.nn.logsumexp(class_logits, axis=0), 30)
-    return jnp.exp(log_p_correct) - _confidence(class_logits)
+    return jnp.exp(log_p_correct) - confidence(class_logits)
+
+
+@cases_first(**_LOGITS, **_ANSWERS)
+def picce_loss(
+    class_logits: Array, defer_logits: Array, labels: Array, correct: Array, observed: Array | None = None
+) -> jax.Array:
+    """PiCCE of Liu et al. 2026: the softmax surrogate with the term of one expert alone.
+
+        -log p_y - log p_j,  with j the expert who has the largest g_j among those who are right
+
+    Where none is right, there is no second term. Where `correct` holds probabilities, j has the largest
+    c_j p_j, and that term is weighted by c_j. It is Bayes-consistent at its lowest minimum, but not convex.
+
+    Examples:
+      >>> class_logits, defer_logits = jnp.log(jnp.array([[1.0, 2, 3]])), jnp.log(jnp.array([[4.0, 1, 9]]))
+      >>> loss = picce_loss(class_logits, defer_logits, jnp.array([1]), jnp.array([[1.0, 1, 0]]))
+      >>> round(float(loss[0]), 4)  # -log 0.1 - log 0.2
+      3.912
+    """
+    correct, observed = _known(correct, observed)
+    ranks = jnp.where(correct > 0, defer_logits + jnp.log(correct), -jnp.inf)
+    is_first = jax.lax.stop_gradient(ranks == ranks.max(axis=0, initial=-jnp.inf))
+    # Equals share the term. Logits start level, and the first expert would otherwise keep the lead.
+    picked = correct * is_first / jnp.maximum(is_first.sum(axis=0), 1)
+    return softmax_loss.cases_last(class_logits, defer_logits, labels, picked, observed)
+
+
+@cases_first(**_LOGITS)
+def picce_score(class_logits: Array, defer_logits: Array) -> jax.Array:
+    """The rule of `picce_loss`, which is that of `softmax_loss`.
+
+        p_j / (1 - sum_i p_i) - max_k rho_k
+
+    It estimates the gain from the leading expert. Any other gets credit only where those before them err.
+
+    Examples:
+      >>> scores = picce_score(jnp.log(jnp.array([[1.0, 2, 3]])), jnp.log(jnp.array([[4.0]])))
+      >>> round(float(scores[0, 0]), 4)  # 4/6 - 3/6
+      0.1667
+    """
+    return softmax_score.cases_last(class_logits, defer_logits)
 
 
 @cases_first(**_LOGITS, **_ANSWERS)
@@ -150,7 +191,7 @@ def asymmetric_softmax_score(class_logits: Array, defer_logits: Array) -> jax.Ar
       >>> round(float(scores[0, 0]), 4)  # 4/7 - 3/6
       0.0714
     """
-    return jax.nn.sigmoid(defer_logits - log_rest(class_logits)) - _confidence(class_logits)
+    return jax.nn.sigmoid(defer_logits - log_rest(class_logits)) - confidence(class_logits)
 
 
 @cases_first(**_LOGITS, **_ANSWERS)
@@ -303,7 +344,7 @@ def compare_confidence_score(class_logits: Array, defer_logits: Array) -> jax.Ar
       >>> round(float(scores[0, 0]), 4)  # 4/5 - 3/6
       0.3
     """
-    return jax.nn.sigmoid(defer_logits) - _confidence(class_logits)
+    return jax.nn.sigmoid(defer_logits) - confidence(class_logits)
 
 
 @cases_first(class_logits="case class", p_correct="case expert")
@@ -325,7 +366,7 @@ def confidence_score(class_logits: Array, p_correct: Array) -> jax.Array:
       >>> round(float(scores[0, 0]), 4)  # 0.9 - 3/6
       0.4
     """
-    return p_correct - _confidence(class_logits)
+    return p_correct - confidence(class_logits)
 
 
 # The parts of the formulas above, with cases last.
@@ -358,7 +399,8 @@ def log_rest(class_logits: Array) -> Array:
     return jax.nn.logsumexp(jnp.where(largest, ABSENT, class_logits), axis=0)
 
 
-def _confidence(class_logits: Array) -> Array:
+def confidence(class_logits: Array) -> Array:
+    """max rho, [case]."""
     return jax.nn.softmax(class_logits, axis=0).max(axis=0)
 
 

@@ -11,7 +11,7 @@ from l2d_jax.core.reviews import Reviews
 from l2d_jax.randomness import generator
 
 Split = Literal["train", "validation", "test"]
-_NOT_BY_CASE = ("name", "classes", "sizes", "reviewers", "reviews")
+_NOT_BY_CASE = ("name", "classes", "sizes", "reviewers", "reviews", "repeats_validation")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,6 +30,7 @@ class Dataset:
       attributes: [case] "sex" and "age", across which accuracy is compared.
       ids, groups: [case], for the cases of a folder.
       shift: [case], a number that sets `ood` cases apart, such as their noise.
+      repeats_validation: whether the test split is a copy of the validation split.
     """
 
     name: str
@@ -46,6 +47,7 @@ class Dataset:
     ids: np.ndarray | None = None
     groups: np.ndarray | None = None
     shift: np.ndarray | None = None
+    repeats_validation: bool = False
 
     @property
     def is_folder(self) -> bool:
@@ -87,7 +89,8 @@ class Dataset:
         copies = known.at(known.case >= train)
         reviews = known.plus(copies.replace(case=copies.case + validation))
         rows = np.r_[: train + validation, self.rows("validation")]
-        return self._at(rows, (train, validation, validation), reviews)
+        repeated = self._at(rows, (train, validation, validation), reviews)
+        return dataclasses.replace(repeated, repeats_validation=True)
 
     def _at(self, rows: np.ndarray, sizes: tuple[int, int, int], reviews: Reviews) -> "Dataset":
         by_case = {name: value for name, value in vars(self).items() if name not in _NOT_BY_CASE}
@@ -111,7 +114,10 @@ class Cohort(NamedTuple):
     answered: np.ndarray  # [expert, case]: whether there is an answer, and so whether a route can be scored
     self_assessed: np.ndarray | None = None  # [expert, class]: the accuracy that each claims
 
+    def first(self, count: int) -> "Cohort":
+        return Cohort._make(None if values is None else values[:count] for values in self)
+
 
 class Roster(NamedTuple):
     training: Cohort
-    unseen: dict[str, Cohort]  # by shift: "id" and "ood"
+    unseen: dict[str, Cohort]  # by shift: "id" and "ood". A fixed panel has none

@@ -42,10 +42,10 @@ def pooled_answers(data: Dataset) -> np.ndarray:
 
 
 def chosen_people(data: Dataset, settings: PeopleSettings) -> np.ndarray:
-    """Their numbers, in order."""
+    """Their numbers, the busiest first."""
     counts = data.answer_counts()
     busiest = np.argsort(-counts.sum(axis=1), kind="stable")
-    return np.sort(busiest[counts[busiest, 0] >= settings.fewest_answers][: settings.most or None])
+    return busiest[counts[busiest, 0] >= settings.fewest_answers][: settings.most or None]
 
 
 def as_cohort(data: Dataset, people: np.ndarray) -> Cohort:
@@ -64,7 +64,7 @@ def deal_people(data: Dataset, settings: PeopleSettings, seed: int) -> Roster:
 
     Without one, `ood` is the third who are least accurate on training cases. The others are halved at random.
     """
-    people = as_cohort(data, chosen_people(data, settings))
+    people = as_cohort(data, np.sort(chosen_people(data, settings)))
 
     def cohort(members: np.ndarray, cases: np.ndarray | bool = True) -> Cohort:
         members = np.sort(members)

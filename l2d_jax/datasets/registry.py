@@ -12,11 +12,11 @@ import numpy as np
 from l2d_jax.core.artificial import label_or_other_class
 from l2d_jax.datasets import medmnist
 from l2d_jax.datasets.cifar100 import load_cifar100
-from l2d_jax.datasets.dataset import Dataset, Expert, Roster
+from l2d_jax.datasets.dataset import Dataset, Expert
 from l2d_jax.datasets.digits import load_digits
 from l2d_jax.datasets.people import POOLED
 from l2d_jax.datasets.simulated import NAME_PATTERN
-from l2d_jax.datasets.specialists import KINDS, Simulated, draw_roster
+from l2d_jax.datasets.specialists import KINDS, Simulate, Simulated
 from l2d_jax.errors import require
 from l2d_jax.randomness import generator
 from l2d_jax.registration import Registry, UserFunction, with_settings
@@ -54,9 +54,8 @@ class RegisteredExpert:
         answers, p_correct = self._answer(dataset, features, "training", specialities, random)
         return Expert(answers, strong=p_correct > 0.5)
 
-    def roster(
-        self, dataset: Dataset, features: np.ndarray, seed: int, training: int, pool: int, specialities: int
-    ) -> Roster:
+    def simulator(self, dataset: Dataset, features: np.ndarray, seed: int) -> Simulate:
+        """For the population study."""
         train, classes = dataset.rows("train"), len(dataset.classes)
         counts = np.bincount(dataset.labels[train], minlength=classes).clip(1)
 
@@ -65,7 +64,7 @@ class RegisteredExpert:
             answers, p_correct = self._answer(dataset, features, role, special_classes, random)
             return Simulated(answers, np.bincount(dataset.labels[train], p_correct[train], classes) / counts)
 
-        return draw_roster(simulate, classes, seed, training, pool, specialities)
+        return simulate
 
     def _answer(
         self,

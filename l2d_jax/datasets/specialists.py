@@ -23,6 +23,11 @@ class Simulated(NamedTuple):
 Simulate = Callable[[str, str, np.ndarray], Simulated]  # from an expert's name, role and specialities
 
 
+def draw_panel(simulate: Simulate, classes: int, seed: int, size: int, specialities: int) -> Cohort:
+    """They specialise in any of the classes. A smaller panel is the first so many of a larger one."""
+    return _cohort(simulate, specialities, "training", size, generator("panel", seed).permutation(classes))
+
+
 def draw_roster(
     simulate: Simulate, classes: int, seed: int, training: int, pool: int, specialities: int
 ) -> Roster:
@@ -31,18 +36,19 @@ def draw_roster(
     # Classes differ in size and difficulty. Each odd seed swaps the halves of the seed before it, so that
     # this cancels in a comparison of `id` with `ood`.
     familiar, novel = halves[::-1] if seed % 2 else halves
-
-    def cohort(role: str, count: int, half: np.ndarray) -> Cohort:
-        names = tuple(f"simulated {role} {number + 1}" for number in range(count))
-        # In turn, so that specialities repeat only when there are more experts than classes.
-        special_classes = np.resize(half, (count, specialities))
-        experts = [simulate(name, role, special_classes[number]) for number, name in enumerate(names)]
-        answers = np.stack([expert.answers for expert in experts])
-        self_assessed = np.stack([expert.mean_accuracy for expert in experts])
-        return Cohort(names, answers, np.ones(answers.shape, bool), self_assessed)
-
+    cohort = functools.partial(_cohort, simulate, specialities)
     unseen = {"id": cohort("id", pool, familiar), "ood": cohort("ood", pool, novel)}
     return Roster(cohort("training", training, familiar), unseen)
+
+
+def _cohort(simulate: Simulate, specialities: int, role: str, count: int, classes: np.ndarray) -> Cohort:
+    names = tuple(f"simulated {role} {number + 1}" for number in range(count))
+    # In turn, so that specialities repeat only when there are more experts than classes.
+    special_classes = np.resize(classes, (count, specialities))
+    experts = [simulate(name, role, special_classes[number]) for number, name in enumerate(names)]
+    answers = np.stack([expert.answers for expert in experts])
+    self_assessed = np.stack([expert.mean_accuracy for expert in experts])
+    return Cohort(names, answers, np.ones(answers.shape, bool), self_assessed)
 
 
 class Specialists:
@@ -52,11 +58,7 @@ class Specialists:
         self._strata = dataset.splits * self._classes + dataset.labels
         self._probe_ease = self._percentiles(_probe(features, dataset.labels, dataset.sizes[0]))
 
-    def roster(self, kind: str, seed: int, training: int, pool: int, specialities: int) -> Roster:
-        simulate = functools.partial(self._simulate, kind, seed)
-        return draw_roster(simulate, self._classes, seed, training, pool, specialities)
-
-    def _simulate(self, kind: str, seed: int, name: str, role: str, specialities: np.ndarray) -> Simulated:
+    def simulate(self, kind: str, seed: int, name: str, role: str, specialities: np.ndarray) -> Simulated:
         random, labels = generator("specialist", seed, name), self._labels
         direction = random.standard_normal(self._features.shape[1], np.float32)
         ease = (self._probe_ease + self._percentiles(self._features @ direction)) / 2

@@ -17,7 +17,7 @@ from l2d_jax.deferral.over_backbone import fit_over_backbones
 from l2d_jax.deferral.panel import build_panel, only_training_reviews
 from l2d_jax.deferral.router import Router
 from l2d_jax.deferral.settings import Pipeline
-from l2d_jax.deferral.validation import Routed, route_held_out
+from l2d_jax.deferral.validation import ScoredPairs
 from l2d_jax.errors import require
 from l2d_jax.io.limits import within_limit
 from l2d_jax.routing.threshold import Routing
@@ -66,8 +66,8 @@ class Candidate:
     held_back: KnownExperts | None = None
 
     @functools.cached_property
-    def validated(self) -> Routed:
-        return route_held_out(self.trained, self.job.held_out)
+    def validated(self) -> ScoredPairs:
+        return ScoredPairs.of(self.trained, self.job.held_out)
 
     @functools.cached_property
     def router(self) -> Router:
@@ -75,8 +75,10 @@ class Candidate:
 
     def score(self, routing: Routing) -> float:
         if self.job.pipeline.criterion == "accuracy":
-            return self.validated.net_accuracy(self.validated.threshold(routing), routing)
-        return self.validated.curve.aursac
+            return (
+                self.validated.routed(routing, self.validated.threshold(routing)).net_correct(routing).mean()
+            )
+        return self.validated.ranked(routing).curve().aursac
 
 
 def train_routers(jobs: Sequence[DeferralJob], trainer: Trainer) -> list[Candidate]:

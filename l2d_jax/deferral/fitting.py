@@ -9,7 +9,7 @@ import jax
 
 from l2d_jax.core.arrays import Tree, in_groups
 from l2d_jax.core.cases import Cases
-from l2d_jax.deferral.method import Batch, Method, Panel, Trainable, Training
+from l2d_jax.deferral.method import Batch, Method, Panel, Trainable, Training, at_start
 from l2d_jax.deferral.trained import TrainedRouter, with_peers
 from l2d_jax.training.optimizer import Optimizer
 from l2d_jax.training.pytree import pytree_dataclass
@@ -33,6 +33,7 @@ class DeferralTask:
         (rows, cases), panel = step.batch, step.inputs
         epoch = max(panel.correct.shape[1] // len(rows), 1)
         here = Panel(panel.correct[:, rows], panel.observed[:, rows], panel.contexts)
+        cases = at_start(self.method, self.training, cases)
         return self.method.loss(
             self.training, params, state, Batch(cases, here, step.key, step.number % epoch == 0, rows)
         )

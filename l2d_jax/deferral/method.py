@@ -4,6 +4,7 @@ from typing import ClassVar, NamedTuple, Protocol, runtime_checkable
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from l2d_jax.core.arrays import Array, Tree
 from l2d_jax.core.cases import Cases
@@ -26,6 +27,7 @@ class Training:
       hidden: the width of a hidden layer under a fixed panel's deferral logits; 0 for none.
       train_classifier: whether methods that train the classifier jointly may do so. If not, they work over
         its fixed probabilities.
+      from_scratch: whether they then start it from nothing, and not from the classifier trained alone.
       backbone: if it is named, each run trains this network on the images, in place of using the embedding.
       error_backbone: the name of another for the methods that leave the classifier as it is.
     """
@@ -34,6 +36,7 @@ class Training:
     batch_size: int = static(256, 1)
     hidden: int = static(0, 0)
     train_classifier: bool = static(True)
+    from_scratch: bool = static(False)
     backbone: Backbone = Backbone()
     error_backbone: str = static("")
 
@@ -52,6 +55,11 @@ class Panel:
     observed: Array
     contexts: Context | None = None
 
+    @property
+    def accuracy(self) -> Array:
+        """Of all the answers, smoothed."""
+        return (jnp.sum(self.correct, where=self.observed) + 1) / (self.observed.sum() + 2)
+
 
 class Batch(NamedTuple):
     cases: Cases
@@ -64,6 +72,7 @@ class Batch(NamedTuple):
 class Decision(NamedTuple):
     prediction: Array  # [case], the model's class
     scores: Array  # [expert, case], or one row for all: the higher, the more is gained by deferring
+    p_model: Array = None  # [case], if a score is the chance that the expert is right less this
 
 
 class Traits(Protocol):
@@ -103,6 +112,21 @@ class SparseMethod(Traits, Protocol):
 
 
 AnyMethod = Method | SparseMethod
+
+
+def trains_classifier(method: Method, training: Training) -> bool:
+    return (
+        training.train_classifier
+        and isinstance(method, Trainable)
+        and getattr(method, "trains_classifier", True)
+    )
+
+
+def at_start(method: Method, training: Training, cases: Cases) -> Cases:
+    """Under the classifier that the method starts from. One over a backbone always starts from nothing."""
+    if not ((training.from_scratch or training.backbone.name) and trains_classifier(method, training)):
+        return cases
+    return cases.replace(log_probs=np.full(cases.log_probs.shape, -np.log(cases.classes), np.float32))
 
 
 def init_classifier(trainable: bool, key: jax.Array, cases: Cases) -> Tree:

@@ -13,7 +13,16 @@ from l2d_jax.core.arrays import Array, Tree, in_groups, take
 from l2d_jax.core.cases import Cases
 from l2d_jax.core.reviews import Context
 from l2d_jax.deferral.fitting import DeferralTask, MethodJob, fit_methods
-from l2d_jax.deferral.method import Batch, Decision, Method, Panel, Trainable, Training
+from l2d_jax.deferral.method import (
+    Batch,
+    Decision,
+    Method,
+    Panel,
+    Trainable,
+    Training,
+    at_start,
+    trains_classifier,
+)
 from l2d_jax.deferral.methods.adapting import sample_experts
 from l2d_jax.deferral.trained import TrainedRouter
 from l2d_jax.embedding.backbone import Backbone
@@ -91,7 +100,7 @@ def _fit_networks(trainer: Trainer, jobs: list[MethodJob]) -> list[TrainedRouter
 
 
 def backbone_of(method: Method, training: Training) -> Backbone:
-    if training.error_backbone and not _trains_classifier(method, training):
+    if training.error_backbone and not trains_classifier(method, training):
         return dataclasses.replace(training.backbone, name=training.error_backbone)
     return training.backbone
 
@@ -120,16 +129,9 @@ def _pick(cases: Cases, key: jax.Array, head: _Head, step: Step) -> _Images:
     return _Images(views, Batch(_bare(cases, method, training, rows), here, None, starts_epoch, rows))
 
 
-def _trains_classifier(method: Method, training: Training) -> bool:
-    return training.train_classifier and getattr(method, "trains_classifier", True)
-
-
 def _bare(cases: Cases, method: Method, training: Training, rows: Any = slice(None)) -> Cases:
-    """These rows, without features or images. A classifier that is trained jointly starts from nothing."""
-    bare = Cases(None, cases.log_probs, cases.labels).at(rows)
-    if not _trains_classifier(method, training):
-        return bare
-    return bare.replace(log_probs=np.full(bare.log_probs.shape, -np.log(cases.classes), np.float32))
+    """These rows, without features or images."""
+    return at_start(method, training, Cases(None, cases.log_probs, cases.labels).at(rows))
 
 
 def _context_images(method: Method, context: Context) -> np.ndarray | None:

@@ -39,6 +39,11 @@ def require_costs_apply(routing: Routing, pipeline: Pipeline) -> None:
         "routing.cost needs routing.threshold=fitted or pipeline.margins=isotonic: most scores are "
         "not on the scale of a cost.",
     )
+    routing.shares("capacities")
+    require(
+        pipeline.margins == "isotonic" or not routing.shares("fees").any(),
+        "routing.fees needs pipeline.margins=isotonic: most scores are not on the scale of a fee.",
+    )
 
 
 # What `l2d fit` ships.

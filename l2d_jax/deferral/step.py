@@ -15,15 +15,14 @@ from l2d_jax.deferral.methods.adapting import profile
 from l2d_jax.deferral.methods.registry import METHODS
 from l2d_jax.deferral.router import Router
 from l2d_jax.deferral.settings import Pipeline, require_costs_apply
-from l2d_jax.deferral.validation import route_held_out
+from l2d_jax.deferral.validation import ScoredPairs
 from l2d_jax.embedding.classifier import Classifier, fit_classifier
 from l2d_jax.embedding.encoded import Encoded
 from l2d_jax.embedding.step import Embedding
 from l2d_jax.errors import look_up, require
 from l2d_jax.io.arrays import read_validation
 from l2d_jax.notices import some
-from l2d_jax.routing.assignment import best_pairs
-from l2d_jax.routing.threshold import Routing, defer
+from l2d_jax.routing.threshold import Routing
 from l2d_jax.settings import check_limits, configured, require_seed, variants
 from l2d_jax.training.engine import Engine
 from l2d_jax.training.health import despite_divergence
@@ -74,7 +73,8 @@ class Routes(NamedTuple):
     Attributes:
       prediction: [case], the model's class.
       expert: [case], the column of the expert who gets the case, or -1 where the model decides.
-      margin: [case], the best score less the threshold. From 0 on, the case is deferred if the budget allows.
+      margin: [case], that expert's score, or else the best one, less their fee and the threshold. From 0 on,
+        the case is deferred if the budget and the capacities allow.
       scores: [case, expert], the method's: the higher, the more is gained by deferring.
     """
 
@@ -106,12 +106,11 @@ class TrainedDeferral:
     def __call__(self, inputs: Any) -> Routes:
         cases = self._cases(self.embedding.encode(inputs))
         case, expert = np.divmod(np.arange(len(cases.log_probs) * self.experts), self.experts)
-        prediction, scores = self.router.margins(cases, case, expert)
-        best = best_pairs(case, scores)
-        chosen = np.where(defer(scores[best], self.threshold, self.routing.budget), expert[best], -1)
-        return Routes(
-            prediction[best], chosen, scores[best] - self.threshold, scores.reshape(-1, self.experts)
-        )
+        prediction, scores, _ = self.router.margins(cases, case, expert)
+        pairs, deferred = self.routing.choose(case, expert, scores, self.threshold)
+        margin = scores[pairs] - self.routing.fees_of(expert[pairs]) - self.threshold
+        chosen = np.where(deferred, expert[pairs], -1)
+        return Routes(prediction[pairs], chosen, margin, scores.reshape(-1, self.experts))
 
     def for_experts(self, inputs: Any, labels: Any, answers: Any) -> Self:
         """The router for other experts, of whom only these `answers` are known. Nothing is trained."""
@@ -127,7 +126,7 @@ class TrainedDeferral:
         validation = self.job.known.cases.at(self.job.known.is_validation)
         p_correct = np.asarray(profile(context).mean)[:, validation.labels]
         held_out = HeldOut.of_panel(validation, np.ones(p_correct.shape, bool), p_correct)
-        threshold = route_held_out(router, held_out).threshold(self.routing)
+        threshold = ScoredPairs.of(router, held_out).threshold(self.routing)
         return dataclasses.replace(self, router=router, experts=experts, threshold=threshold)
 
     def _cases(self, encoded: Encoded, labels: np.ndarray | None = None) -> Cases:

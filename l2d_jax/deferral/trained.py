@@ -15,7 +15,7 @@ from l2d_jax.core.memo import OnceForEach
 from l2d_jax.core.problem import HeldOut, KnownExperts, PairScores
 from l2d_jax.core.reviews import Context
 from l2d_jax.deferral.contexts import Contexts, with_covariates_as_features
-from l2d_jax.deferral.method import Decision, Method, Training
+from l2d_jax.deferral.method import Decision, Method, Training, at_start
 from l2d_jax.routing.calibration import MarginMap
 from l2d_jax.training.footprint import signature
 from l2d_jax.training.health import DivergenceError
@@ -65,19 +65,24 @@ class TrainedRouter(Replaceable):
 
     def margins(self, cases: Cases, case: np.ndarray, expert: np.ndarray) -> PairScores:
         prediction, scores = np.empty(len(case), np.int32), np.empty(len(case))
+        p_model = np.full(len(case), np.nan)
         for pairs, decision, row, column in self._parts(with_covariates_as_features(cases), case, expert):
             # To a fixed panel, a newcomer is its average. One row may also stand for every expert.
             with_average = np.vstack([decision.scores, decision.scores.mean(axis=0)])
             scores[pairs] = with_average[np.minimum(row, len(decision.scores)), column]
             prediction[pairs] = decision.prediction[column]
+            if decision.p_model is not None:
+                p_model[pairs] = decision.p_model[column]
         if self.margin_map:
-            scores = self.margin_map(scores, _p_model(cases, case, prediction))
-        return PairScores(prediction, scores)
+            p_model = _p_model(cases, case, prediction)
+            scores = self.margin_map(scores, p_model)
+        # The softmax surrogate's estimate can pass 1.
+        return PairScores(prediction, scores, (p_model + scores).clip(0, 1))
 
     def calibrated(self, held_out: HeldOut) -> Self:
         """With its scores mapped to the gain in accuracy that they bring on these cases."""
         cases, (case, expert, correct) = held_out
-        prediction, scores = self.margins(cases, case, expert)
+        prediction, scores, _ = self.margins(cases, case, expert)
         # The model's calibrated probability is far less noisy than whether it was right on these few cases.
         return self.replace(margin_map=MarginMap.fit(scores, correct - _p_model(cases, case, prediction)))
 
@@ -161,7 +166,9 @@ def _p_model(cases: Cases, case: np.ndarray, prediction: np.ndarray) -> np.ndarr
 def _decide(
     method: Method, training: Training, params: Tree, state: Tree, cases: Cases, context: Context | None
 ) -> Decision:
-    return method.decide(training, params, state, cases, context)
+    start = functools.partial(at_start, method, training)
+    context = context and context.replace(cases=start(context.cases))
+    return method.decide(training, params, state, start(cases), context)
 
 
 _decide_each = jax.vmap(_decide, (0, 0, 0, 0, None, None))

@@ -23,6 +23,7 @@ class FineTuning:
     """Of the whole encoder on the labels, before the embedding model."""
 
     enabled: bool = static(False)
+    each_seed: bool = static(True)  # if not, all the seeds of a study share the encoder of seed 0
     precision: Precision = static("auto")
     batch_size: int = static(128, 1)
     optimizer: Optimizer = Optimizer(steps=2000, learning_rate=8e-4, weight_decay=5e-4, kind="sgd")

@@ -6,10 +6,16 @@ from typing import Any
 
 from l2d_jax.evaluation.curves import as_flags
 from l2d_jax.evaluation.policies import POLICIES
-from l2d_jax.evaluation.verdict import Queue, Verdict, refuted_claim, refuted_claims, savings
+from l2d_jax.evaluation.verdict import Queue, refuted_claim, refuted_claims, savings
 from l2d_jax.notices import counted
+from l2d_jax.report.intervals import Verdict
 
 _SUBJECTS = {"route": "Deferring", "decide": "Weighing the answers"}
+_WORDS = {  # against the model alone, and against any other policy
+    Verdict.BETTER: ("helps", "beats"),
+    Verdict.UNSURE: ("is not shown to help", "is not shown to beat"),
+    Verdict.NO_BETTER: ("does not help here", "does not beat"),
+}
 _FEW_GROUPS = 100
 _ANY_FOLDER = "DIR"
 Evaluation = dict[str, Any]
@@ -54,7 +60,7 @@ def overclaim(queue: Queue, name: str) -> str:
 def judged(queue: Queue, policy: str, other: str) -> str:
     """The one sentence that compares a policy with another."""
     saving, ours = savings(queue)[policy][other], POLICIES[policy].words
-    (helps, beats), words = Verdict.of(saving).value, POLICIES[other].words
+    (helps, beats), words = _WORDS[Verdict.of(saving)], POLICIES[other].words
     is_less = saving["value"] >= 0
     value, *ends = (100 * saving[key] * (1 if is_less else -1) + 0.0 for key in ("value", "low", "high"))
     amount = f"makes {value:.1f} {'fewer' if is_less else 'more'} errors"

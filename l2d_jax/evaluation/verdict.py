@@ -1,6 +1,5 @@
 """The rule that picks what to advise. It reads only an evaluation's `queue`, and `advice.py` words it."""
 
-import enum
 import math
 from typing import Any
 
@@ -11,19 +10,6 @@ _ALONE = ("model", "classifier_as_given")
 _POWER = 2.0  # times the labels at which an interval would just decide, for four chances in five that it does
 _FEWEST_MORE = 50
 Queue = dict[str, Any]
-
-
-class Verdict(enum.Enum):
-    """With its words: against the model alone, and against any other policy."""
-
-    BETTER = "helps", "beats"
-    UNSURE = "is not shown to help", "is not shown to beat"
-    NO_BETTER = "does not help here", "does not beat"
-
-    @classmethod
-    def of(cls, saving: Estimate) -> "Verdict":
-        """The one rule: a claim needs the whole interval on its side."""
-        return cls.BETTER if saving["low"] > 0 else cls.UNSURE if saving["high"] > 0 else cls.NO_BETTER
 
 
 def savings(queue: Queue) -> dict[str, dict[str, Estimate]]:

@@ -1,6 +1,6 @@
 """A report before it has a format."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import pandas as pd
@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 
 from l2d_jax.report.intervals import Estimate
 
+_CHOICES = ("method.", "deferral.", "predictor.", "embedding.", "encoder.")
 _OF_METHOD = ("method.", "deferral.", "routing.")
 
 
@@ -50,6 +51,16 @@ class Subject(NamedTuple):
             f"Data: {self.dataset}. {who} Cells give the mean on the {self.split} split ± the deviation over "
             "seeds (the number of seeds)."
         )
+
+    @property
+    def untuned(self) -> list[str]:
+        """Settings whose values a reader could choose among by their test scores."""
+        is_open = self.split == "test"
+        return [path for path in self.swept if is_open and path.startswith(_CHOICES)]
+
+    def is_ranked(self, row: Mapping[str, Any]) -> bool:
+        """One value of an untuned setting gets no lead, which would be a prize for picking on test cases."""
+        return not any(pd.notna(row.get(path)) for path in self.untuned if path not in self.of_team)
 
     @property
     def of_team(self) -> list[str]:

@@ -1,6 +1,7 @@
 """95% intervals for means and shares, and calibration."""
 
 import dataclasses
+import enum
 import functools
 from typing import TypedDict
 
@@ -18,6 +19,19 @@ class Estimate(TypedDict):
     value: float
     low: float
     high: float
+
+
+class Verdict(enum.Enum):
+    """On a difference, with its word in a study's tables."""
+
+    BETTER = "ahead"
+    UNSURE = "unclear"
+    NO_BETTER = "behind"
+
+    @classmethod
+    def of(cls, gain: Estimate) -> "Verdict":
+        """The one rule: a claim needs the whole interval on its side."""
+        return cls.BETTER if gain["low"] > 0 else cls.UNSURE if gain["high"] > 0 else cls.NO_BETTER
 
 
 @dataclasses.dataclass(frozen=True)

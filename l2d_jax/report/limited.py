@@ -11,10 +11,9 @@ from matplotlib.axes import Axes
 from l2d_jax.expertise.predictors.registry import COMPLETE
 from l2d_jax.report import published, rivals
 from l2d_jax.report.content import Panel, Plot, Report, Subject, Table, cell, series_names
-from l2d_jax.report.panels import plot_of, styles
+from l2d_jax.report.panels import draw_aside, plot_of, styles
+from l2d_jax.report.ssl_gain import SEMI_SUPERVISED, gain_table
 
-SEMI_SUPERVISED = ("embedding_fixmatch", "embedding_comatch")
-SUPERVISED = ("embedding_nn", "embedding_svm")
 CONSTANT, CONFIDENCE = "constant_rate", "confidence"
 GAPS = {"gender_gap": "Gap between women and men", "age_gap": "Mean gap of five age bins to the whole"}
 ALONE = {"expert alone": "expert_accuracy", "classifier alone": "classifier_accuracy"}
@@ -25,10 +24,10 @@ class _Line(NamedTuple):
 
     labels: list[str]
     first: dict[str, Any]  # of its runs
-    scores: dict[int, pd.Series]  # by budget, and by seed. Complete answers have the budget 0
+    scores: dict[int, pd.DataFrame]  # by budget, as `rivals.by_seed`. Complete answers have the budget 0
 
     def cells(self, budgets: list[int], show: Callable[[pd.Series], str] = cell) -> list[str]:
-        return [show(self.scores[budget]) if budget in self.scores else "" for budget in budgets]
+        return [show(self.scores[budget].mean(axis=1)) if budget in self.scores else "" for budget in budgets]
 
 
 def limited_report(rows: pd.DataFrame, subject: Subject) -> Report:
@@ -38,6 +37,7 @@ def limited_report(rows: pd.DataFrame, subject: Subject) -> Report:
         expert_name=series_names(rows, "expert", target + subject.of_team),
         predictor_name=series_names(rows, "predictor", selection + subject.of_predictor),
         method_name=series_names(rows, "method", subject.of_method),
+        is_ranked=list(map(subject.is_ranked, rows.to_dict("records"))),
         budget=rows["labels_per_class"].astype("Int64").fillna(0),
         artificial=rows["artificial"].astype(object).fillna(""),
         selection=rows["selection"].astype(object).fillna(""),
@@ -57,7 +57,7 @@ def limited_report(rows: pd.DataFrame, subject: Subject) -> Report:
         "Learning to defer with limited expert predictions",
         f"{subject.describe(list(rows['expert'].unique()))} Scores are in percent, and numbered columns are "
         f"expert labels per class. Predictors learn target={' or '.join(rows['target'].unique())}.",
-        [*tables, _bounds(rows, comparable)],
+        [*tables, *gain_table(rows, comparable), _bounds(rows, comparable)],
         [_accuracy_plot(rows, budgets)] if budgets else [],
         list(_remarks(limited)) if budgets else [],
     )
@@ -113,7 +113,7 @@ def _leads(
         ]
         cells = [
             rivals.lead(line.scores[budget], [(name, of[budget]) for name, of in others if budget in of])
-            if budget in line.scores
+            if budget in line.scores and line.first["is_ranked"]
             else ""
             for budget in budgets
         ]
@@ -216,26 +216,12 @@ def _bounds(rows: pd.DataFrame, comparable: bool) -> Table:
             share = _accuracy_by_seed(six_labels) / _accuracy_by_seed(complete)
             label = "softmax with Embedding-SSL and 6 labels, as a share of complete"
             figures.append((label, share, published.SHARE_OF_COMPLETE.get(expert)))
-        if (gain := _semi_supervised_gain(runs)) is not None:
-            label = "F0.5 of Embedding-SSL over Embedding-NN and -SVM below 50 labels, relative"
-            figures.append((label, gain, published.SEMI_SUPERVISED_GAIN.get(expert)))
         for label, ours, paper in figures:
             body.append([expert_name, label, cell(ours), f"{paper:.1f}" if paper else ""])
     header = ["expert", "figure", "ours", "published"]
     if not comparable:
         header, body = header[:-1], [line[:-1] for line in body]
     return Table("Summary", "", header, body, 2)
-
-
-def _semi_supervised_gain(runs: pd.DataFrame) -> pd.Series | None:
-    """By seed, as the paper reckons it: the ratio of the two pairs' means, averaged over the budgets."""
-    runs = runs[(runs["artificial"] == "hard") & (runs["budget"] < 50)]
-    scores = runs["f05"].astype(float).groupby([runs[key] for key in ("seed", "budget", "predictor_name")])
-    means = scores.mean().unstack()
-    if not {*SEMI_SUPERVISED, *SUPERVISED} <= set(means):
-        return None
-    ratios = means[list(SEMI_SUPERVISED)].mean(axis=1) / means[list(SUPERVISED)].mean(axis=1)
-    return ratios.groupby("seed").mean() - 1
 
 
 def _accuracy_by_seed(runs: pd.DataFrame) -> pd.Series:
@@ -261,7 +247,7 @@ def _accuracy_plot(rows: pd.DataFrame, budgets: list[int]) -> Plot:
             runs = {method: _with_simplest(method, shown) for method in shown["method_name"].unique()}
             if runs:  # unless all have diverged
                 panels.append([panel(f"{expert}: {name}, {kind} answers", runs[name]) for name in runs])
-    note = "Bands are one deviation over seeds. Of the two members alone, the better one is drawn."
+    note = "Bands are one deviation over seeds. Of the two members alone, the better one is shown."
     return plot_of("Team accuracy against the label budget", note, panels)
 
 
@@ -281,6 +267,9 @@ def _draw(runs: pd.DataFrame, budgets: list[int], style: dict[str, dict[str, Any
         look = look | {"label": _in_plain_words(look["label"])}
         by_budget = (100 * series["system_accuracy"].astype(float)).groupby(series["budget"])
         mean, deviation = by_budget.mean(), by_budget.std().fillna(0)
+        if series["predictor"].iloc[0] == "always_correct":
+            draw_aside(axes, list(mean.index), mean.to_numpy(), **look)
+            continue
         axes.plot(list(mean.index), mean, **look)
         axes.fill_between(
             list(mean.index), mean - deviation, mean + deviation, color=look["color"], alpha=0.12, lw=0
@@ -290,7 +279,8 @@ def _draw(runs: pd.DataFrame, budgets: list[int], style: dict[str, dict[str, Any
         axes.axhline(bound, c="black", ls="--", label="complete answers")
     alone = {label: 100 * runs[score].mean() for label, score in ALONE.items()}
     better = max(alone, key=lambda label: alone[label])
-    axes.axhline(alone[better], c="grey", ls=":" if better == "expert alone" else "-.", label=better)
+    look = {"c": "grey", "ls": ":" if better == "expert alone" else "-.", "label": better}
+    draw_aside(axes, [0, 1], [alone[better]] * 2, transform=axes.get_yaxis_transform(), **look)
     axes.set(xscale="log", xlabel="expert labels per class", ylabel="team accuracy, %")
     axes.set_xticks(budgets, list(map(str, budgets)))
     axes.minorticks_off()

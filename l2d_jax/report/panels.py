@@ -9,9 +9,11 @@ import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 
 from l2d_jax.report.content import Panel, Plot
 
+_ASIDE = "aside"
 _COLUMN_INCHES = 3.3  # of a two-column paper
 _AS_WRITTEN: Any = {"text.parse_math": False}  # a user's $ is no formula
 
@@ -29,16 +31,33 @@ def _plain(axes: Axes) -> None:
     axes.grid(alpha=0.25)
 
 
-def plot_of(title: str, note: str, rows: Sequence[Sequence[Panel]]) -> Plot:
+def plot_of(title: str, note: str, rows: Sequence[Sequence[Panel]], share: bool = True) -> Plot:
+    """The panels of a row `share` their vertical axis."""
     with matplotlib.rc_context(_AS_WRITTEN):
-        figure, axes = grid(len(rows), max(map(len, rows)))
+        figure, axes = grid(len(rows), max(map(len, rows)), share)
         for row, row_of_axes in zip(rows, axes, strict=True):
             for column, (panel, panel_axes) in enumerate(zip(row, row_of_axes, strict=False)):
                 panel.draw(panel_axes)
                 panel_axes.set_title(textwrap.fill(panel.title, 40, break_long_words=False), fontsize=10)
-                panel_axes.yaxis.label.set_visible(column == 0)
+                panel_axes.yaxis.label.set_visible(column == 0 or not share)
+        for panel_axes in figure.axes:
+            _name_hidden_lines(panel_axes)
         add_legend(figure)
     return Plot(title, note, figure, [panel for row in rows for panel in row])
+
+
+def draw_aside(axes: Axes, x: Any, y: Any, **look: Any) -> None:
+    """A line that does not compete, and so has no say in the axis."""
+    axes.add_artist(Line2D(x, y, gid=_ASIDE, **look))
+
+
+def _name_hidden_lines(axes: Axes) -> None:
+    tops = {line.get_label(): np.max(line.get_ydata()) for line in axes.lines if line.get_gid() == _ASIDE}
+    if hidden := [f"{name} at most {top:.3g}" for name, top in tops.items() if top < axes.get_ylim()[0]]:
+        text = "\n".join(["below the axis:", *hidden])
+        axes.text(
+            0.98, 0.02, text, transform=axes.transAxes, ha="right", va="bottom", size="x-small", c="grey"
+        )
 
 
 def for_a_column(panel: Panel) -> bytes:
@@ -49,6 +68,7 @@ def for_a_column(panel: Panel) -> bytes:
         axes = figure.subplots()
         _plain(axes)
         panel.draw(axes)
+        _name_hidden_lines(axes)
         figure.set_figheight(2.2 + 0.14 * add_legend(figure, characters_an_inch=17))
         figure.savefig(pdf, format="pdf", metadata={"CreationDate": None, "Title": panel.title})
     return pdf.getvalue()

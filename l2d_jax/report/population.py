@@ -1,6 +1,7 @@
-"""The report of the study of unseen experts."""
+"""The report of the population study: of unseen experts, or of a fixed panel."""
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -8,79 +9,129 @@ import pandas as pd
 from matplotlib.axes import Axes
 from scipy import special
 
+from l2d_jax.deferral.methods.registry import UNTRAINED
 from l2d_jax.report import published, rivals
 from l2d_jax.report.content import Panel, Plot, Report, Subject, Table, cell, series_names
-from l2d_jax.report.panels import plot_of, styles
+from l2d_jax.report.panels import draw_aside, plot_of, styles
 
-SCORES = {"aursac": "AURSAC", "aurdac": "AURDAC", "system_accuracy": "accuracy", "coverage": "coverage"}
+SCORES = {
+    "aursac": "AURSAC",
+    "aurdac": "AURDAC",
+    "system_accuracy": "accuracy",
+    "net_accuracy": "less costs",
+    "joint_classifier_accuracy": "its classifier",
+    "coverage": "coverage",
+    "ece": "ECE",
+    "brier": "Brier",
+    "largest_load": "largest load",
+}
 ALONE = {"classifier alone": "classifier_accuracy", "an expert alone": "expert_accuracy"}
-_NO_BASELINE = "The simplest baseline is missing. Add confidence to the methods."
+_AGAINST_SIZE = (
+    ("system_accuracy", "joint_classifier_accuracy", "coverage"),
+    ("ece", "brier", "largest_load"),
+)
+_AT_RANDOM = "confidence"
+_MEANINGS = (
+    "AURSAC is the team's mean accuracy as the deferred share goes from 0 to 1, and AURDAC the experts' on "
+    "the deferred cases. Accuracy, coverage and the busiest expert's load are at the threshold. ECE and "
+    "Brier are of the chance that the chosen expert is right, where a method estimates it."
+)
 
 
 def population_report(rows: pd.DataFrame, subject: Subject) -> Report:
     def varied(*columns: str) -> list[str]:
         return [column for column in columns if rows[column].nunique() > 1]
 
+    is_panel = "panel_size" in rows
     of_routing = [path for path in subject.of_method if path.startswith("routing.")]
     of_method = [path for path in subject.of_method if path not in of_routing] + subject.of_predictor
-    filled = ["query_predictor"] if "query_predictor" in rows else []
+    filled, share = ["query_predictor"] if "query_predictor" in rows else [], varied("query_share")
+    # Every method of a panel gets that share of the answers. Of unseen experts, only some methods read it.
+    of_setting = varied("context_per_class", "corruption") + share * is_panel + subject.of_team + of_routing
     rows = rows.assign(
-        method_name=series_names(rows, "method", varied("query_share") + filled + of_method),
-        setting=series_names(
-            rows, "experts", varied("context_per_class", "corruption") + subject.of_team + of_routing
-        ),
+        method_name=series_names(rows, "method", share * (not is_panel) + filled + of_method),
+        setting=series_names(rows, "experts", of_setting),
+        **{score: np.nan for score in SCORES if score not in rows},  # an earlier release had fewer
     )
+    group, tables = "panel_size" if is_panel else "shift", []
+    for setting, runs in rows.groupby("setting", sort=False):
+        tables += [_table(setting, runs, group, subject.dataset), *_leads(setting, runs, group, subject)]
+    missing = [name for name in UNTRAINED if name != _AT_RANDOM and name not in set(rows["method"])]
     return Report(
-        "Deferral to unseen experts",
-        f"{subject.describe(list(rows['experts'].unique()))} AURSAC is the team's mean accuracy as the "
-        "deferred share goes from 0 to 1, and AURDAC the experts' on the deferred cases. Accuracy and "
-        "coverage are at the threshold.",
-        [
-            table
-            for setting, runs in rows.groupby("setting", sort=False)
-            for table in (_table(setting, runs, subject.dataset), *_leads(setting, runs))
-        ],
-        [_curves(rows), _profiles(rows)],
-        [] if (rows["method"] == "confidence").any() else [_NO_BASELINE],
+        "Deferral to a fixed panel" if is_panel else "Deferral to unseen experts",
+        f"{subject.describe(list(rows['experts'].unique()))} {_MEANINGS}",
+        tables,
+        [_against_size(rows)] if is_panel else [_curves(rows), _profiles(rows)],
+        [f"A rule that needs no training may beat all these. Add {' and '.join(missing)} to the methods."]
+        * bool(missing),
     )
 
 
-def _table(setting: str, rows: pd.DataFrame, dataset: str) -> Table:
+def _has_costs(rows: pd.DataFrame) -> bool:
+    return (rows["net_accuracy"].astype(float) < rows["system_accuracy"].astype(float) - 1e-9).any()
+
+
+def _table(setting: str, rows: pd.DataFrame, group: str, dataset: str) -> Table:
+    """A column that would be empty is left out."""
     body = []
     experts, corrupted = rows["experts"].iloc[0], rows["corruption"].any()
-    for shift, of_shift in rows.groupby("shift", sort=False):
-        paper = {} if corrupted else published.AURSAC.get((dataset, experts, shift), {})
-        for name, runs in of_shift.groupby("method_name", sort=False):
-            scores = [cell(runs[score], scale=1, digits=3) for score in SCORES]
-            labels_used = f"{runs['expert_labels_used'].mean():,.0f}"
-            published_aursac = paper.get(runs["method"].iloc[0])
+    scores = {score: name for score, name in SCORES.items() if score != "net_accuracy" or _has_costs(rows)}
+    for value, alike in rows.groupby(group, sort=False):
+        paper = {} if corrupted else published.AURSAC.get((dataset, experts, value), {})
+        for name, runs in alike.groupby("method_name", sort=False):
+            figure = paper.get(runs["method"].iloc[0])
             body.append(
-                [shift, name, *scores, labels_used, f"{published_aursac:.2f}" if published_aursac else ""]
+                {group: value, "method": name}
+                | {column: cell(runs[score], scale=1, digits=3) for score, column in scores.items()}
+                | {"expert labels": f"{runs['expert_labels_used'].mean():,.0f}"}
+                | {"published AURSAC": f"{figure:.2f}" if figure else ""}
             )
-        by_seed = of_shift.groupby("seed")
         for name, score in ALONE.items():
-            body.append([shift, name, "", "", cell(by_seed[score].mean(), scale=1, digits=3), "", "", ""])
-    header = ["shift", "method", *SCORES.values(), "expert labels", "published AURSAC"]
-    if not any(line[-1] for line in body):
-        return Table(f"Experts: {setting}", "", header[:-1], [line[:-1] for line in body], 2)
+            accuracy = cell(alike.groupby("seed")[score].mean(), scale=1, digits=3)
+            body.append({group: value, "method": name, "accuracy": accuracy})
+    header = [column for column in body[0] if any(line.get(column) for line in body)]
     note = "Published: Strong et al. 2026, with other networks and experts. Compare gaps, not levels."
-    return Table(f"Experts: {setting}", note, header, body, 2)
+    cells = [[str(line.get(column, "")) for column in header] for line in body]
+    return Table(f"Experts: {setting}", note * ("published AURSAC" in header), header, cells, 2)
 
 
-def _leads(setting: str, rows: pd.DataFrame) -> list[Table]:
-    if rows["method_name"].nunique() < 2:
-        return []
-    compared, body = ("aursac", "system_accuracy"), []
-    for shift, of_shift in rows.groupby("shift", sort=False):
-        methods = dict(iter(of_shift.groupby("method_name", sort=False)))
+def _leads(setting: str, rows: pd.DataFrame, group: str, subject: Subject) -> list[Table]:
+    compared, body = ("aursac", "net_accuracy" if _has_costs(rows) else "system_accuracy"), []
+    for value, alike in rows.groupby(group, sort=False):
+        methods = dict(iter(alike.groupby("method_name", sort=False)))
         scores = [{name: rivals.by_seed(runs, score) for name, runs in methods.items()} for score in compared]
-        for name in methods:
+        for name in (name for name, runs in methods.items() if subject.is_ranked(runs.iloc[0])):
             leads = [
                 rivals.lead(of[name], [item for item in of.items() if item[0] != name], 1, 3) for of in scores
             ]
-            body.append([shift, name, *leads])
-    header = ["shift", "method", *(SCORES[score] for score in compared)]
-    return [Table(f"Experts: {setting}: lead on the best rival", rivals.NOTE, header, body, 2)]
+            body += [[str(value), name, *leads]] * any(leads)
+    header = [group, "method", *(SCORES[score] for score in compared)]
+    return [Table(f"Experts: {setting}: lead on the best rival", rivals.NOTE, header, body, 2)] * bool(body)
+
+
+def _plotter(name: str, runs: pd.DataFrame, axes: Axes) -> Callable[..., Any]:
+    """An expert at random is no rival to methods that choose."""
+    is_aside = name == _AT_RANDOM and runs["method_name"].nunique() > 1
+    return functools.partial(draw_aside, axes) if is_aside else axes.plot
+
+
+def _against_size(rows: pd.DataFrame) -> Plot:
+    style, sizes = styles(rows["method_name"]), sorted(rows["panel_size"].unique())
+
+    def draw(runs: pd.DataFrame, score: str, axes: Axes) -> None:
+        for name, series in runs[runs[score].notna()].groupby("method_name", sort=False):
+            mean = series[score].astype(float).groupby(series["panel_size"]).mean()
+            _plotter(name, runs, axes)(list(mean.index), mean.to_numpy(), **style[name])
+        axes.set(xscale="log", xlabel="experts in the panel", ylabel=SCORES[score])
+        axes.set_xticks(sizes, list(map(str, sizes)))
+        axes.minorticks_off()
+
+    panels = [
+        [Panel(f"{setting}: {SCORES[score]}", functools.partial(draw, runs, score)) for score in scores]
+        for setting, runs in rows.groupby("setting", sort=False)
+        for scores in _AGAINST_SIZE
+    ]
+    return plot_of("Scores against the panel's size", "Means over seeds.", panels, share=False)
 
 
 def _curves(rows: pd.DataFrame) -> Plot:
@@ -89,7 +140,7 @@ def _curves(rows: pd.DataFrame) -> Plot:
     def draw(runs: pd.DataFrame, axes: Axes) -> None:
         for name, series in runs.groupby("method_name", sort=False):
             curve = np.mean([details["curve"] for details in series["details"]], axis=0)
-            axes.plot(np.linspace(0, 1, len(curve)), curve, markevery=10, **style[name])
+            _plotter(name, runs, axes)(np.linspace(0, 1, len(curve)), curve, markevery=10, **style[name])
         axes.set(xlabel="share of cases deferred", ylabel="team accuracy")
 
     panels = [

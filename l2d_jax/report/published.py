@@ -16,8 +16,6 @@ CLASSIFIER_ALONE = 77.9
 EXPERT_ALONE = {"H60": 67.9, "H90": 92.5}
 # Of the accuracy with complete answers: the softmax surrogate, Embedding-SSL, 6 labels a class.
 SHARE_OF_COMPLETE = {"H60": 99.02, "H90": 98.81}
-# Relative, in F0.5: Embedding-SSL over the supervised predictors on the embedding, below 1,000 labels.
-SEMI_SUPERVISED_GAIN = {"H60": 4.09, "H90": 1.97}
 
 # Strong et al. 2026: AURSAC by (data set, experts, shift).
 _METHODS = ("ifd", "pop_qc", "pop_qi")

@@ -98,10 +98,8 @@ def _data(study: Study, data: Dataset) -> list[str]:
         f"The images take {data.images.nbytes / _MB:,.0f} MB unpacked, and a seed's embeddings about "
         f"{costs.embedded_bytes(study, data) / _MB:,.0f} MB."
     )
-    return [
-        _table(rows),
-        memory + " Each seed encodes them anew, once fine-tuned." * study.fine_tuning.enabled,
-    ]
+    anew = study.fine_tuning.enabled and study.fine_tuning.each_seed
+    return [_table(rows), memory + " Each seed encodes them anew, once fine-tuned." * anew]
 
 
 def _shares(shares: Sequence[Sequence[PlannedRun]], finished: set[str]) -> list[str]:

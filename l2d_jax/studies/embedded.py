@@ -64,6 +64,8 @@ def _calibrate(
     )
     cases = classifier(inputs, data.labels)
     cases.log_probs[known] = known_cases.log_probs  # cross-validated, where the calibration could overfit
+    if data.repeats_validation:
+        cases.log_probs[data.rows("test")] = cases.log_probs[data.rows("validation")]
     return classifier, cases
 
 
@@ -143,9 +145,7 @@ class CaseSource:
         else:
             encoded, cases, to_defer = self._of_probabilities, self._given.cases, self._given
         pool = pool_of(cases.at(data.rows("train")), encoded, embedding, study.needed_views, study.views)
-        # A given context stands for independent cases. A whole log's groups count, as they do in `fit`.
-        groups = data.groups if study.pipeline.context == "all" else None
-        known_cases, groups = take((to_defer.cases, groups), slice(len(known.labels)))
+        known_cases, groups = take((to_defer.cases, data.groups), slice(len(known.labels)))
         return Embedded(seed, cases, pool, to_defer, KnownCases(known_cases, known.is_validation, groups))
 
     def _to_defer(self, embedding: Embedding, cases: Cases, alone: np.ndarray | None) -> Classified:

@@ -1,10 +1,14 @@
 """A study as one list of runs, with all that each needs. The dry run, the workers and the runner read it."""
 
+import collections
 import dataclasses
+import functools
+import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from l2d_jax.embedding.backbone import Backbone
+from l2d_jax.embedding.ridge import FOLDS
 from l2d_jax.studies import costs
 from l2d_jax.studies.study import Row, Study
 
@@ -51,7 +55,8 @@ class PlannedProblem:
     """One panel of experts, with the answers that a deferral method gets.
 
     Attributes:
-      predictors: those that make its artificial answers, one for each expert.
+      predictors: those that make its artificial answers, one for each expert. Where they are `tuned`, there
+        is one for each combination of those values too, and one more for each fold.
       unnamed: further columns. Problems that differ only in these are within one run.
     """
 
@@ -59,6 +64,7 @@ class PlannedProblem:
     row: Row
     predictors: tuple[PlannedTraining, ...] = ()
     unnamed: Row = dataclasses.field(default_factory=dict)
+    tuned: dict[str, tuple[Any, ...]] = dataclasses.field(default_factory=dict)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -94,18 +100,40 @@ class PlannedRun:
 
 
 def plan_embeddings(study: Study) -> Iterator[PlannedEmbedding]:
+    tuning = study.fine_tuning
+
+    @functools.cache
+    def fine_tuning_of(seed: int) -> PlannedTraining:
+        backbone = Backbone(study.encoder.name, study.encoder.size, tuning.precision)
+        cost = costs.of_network(backbone, tuning.optimizer.steps, tuning.batch_size)
+        return PlannedTraining("fine_tuning", {"seed": seed}, study, cost)
+
     for seed in study.seeds:
-        row, fine_tuning, classifier = {"seed": seed}, None, None
-        if (tuning := study.fine_tuning).enabled:
-            backbone = Backbone(study.encoder.name, study.encoder.size, tuning.precision)
-            cost = costs.of_network(backbone, tuning.optimizer.steps, tuning.batch_size)
-            fine_tuning = PlannedTraining("fine_tuning", row, study, cost)
+        row, classifier = {"seed": seed}, None
+        fine_tuning = fine_tuning_of(seed if tuning.each_seed else 0) if tuning.enabled else None
         if (training := study.deferral).backbone.name:
             cost = costs.of_network(training.backbone, training.optimizer.steps, training.batch_size)
             classifier = PlannedTraining("classifier", row, study, cost)
         for values, variant in study.variants("embedding."):
             cost = costs.of_embedding(study, variant.embedding)
             yield PlannedEmbedding("embedding", row | values, variant, cost, fine_tuning, classifier)
+
+
+def plan_predictor(
+    study: Study, predictor: str, row: Row, experts: Sequence[Row] = ({},)
+) -> Iterator[tuple[Row, tuple[PlannedTraining, ...], dict[str, tuple[Any, ...]]]]:
+    """For each combination of its settings that is reported: those values, its fits, and what they tune.
+
+    `row` names the fits, and `experts` has the further columns of each one's.
+    """
+    prefix, fits = f"predictor.{predictor}.", collections.defaultdict(list)
+    tuned = {path: study.sweep[path] for path in study.tune if path.startswith(prefix)}
+    for values, variant in study.variants(prefix):
+        cost = costs.of_predictor(variant, variant.predictor[predictor])
+        for expert, fold in itertools.product(experts, [None, *range(FOLDS if tuned else 0)]):
+            fit = PlannedTraining(predictor, row | values | expert | {"fold": fold}, variant, cost)
+            fits[tuple((values | dict.fromkeys(tuned)).items())].append(fit)
+    return ((dict(values), tuple(alike), tuned) for values, alike in fits.items())
 
 
 def plan_method(study: Study, method: str, problems: Sequence[PlannedProblem]) -> list[PlannedRun]:
@@ -116,8 +144,9 @@ def plan_method(study: Study, method: str, problems: Sequence[PlannedProblem]) -
         for problem in problems:
             shared = problem.row | {"method": method} | values | dict.fromkeys(tuned)
             name, row = study.run_name(shared), problem.row | problem.unnamed | {"method": method} | values
-            run = runs.setdefault(name, PlannedRun(name, shared, tuned | study.scope()))
-            run.candidates.append(PlannedCandidate(method, row, variant, cost, problem))
+            run = runs.setdefault(name, PlannedRun(name, shared, tuned | problem.tuned | study.scope()))
+            # Its name has all the values, since a further one may change the answers that it trains on.
+            run.candidates.append(PlannedCandidate(method, row | problem.tuned, variant, cost, problem))
     return list(runs.values())
 
 

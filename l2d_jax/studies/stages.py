@@ -12,6 +12,7 @@ from l2d_jax.backend import platform
 from l2d_jax.datasets.dataset import Dataset
 from l2d_jax.deferral.candidates import Candidate, DeferralJob, choose, train_routers
 from l2d_jax.expertise.predictor import Expertise, PredictorJob
+from l2d_jax.expertise.tuning import held_out_error, without_fold
 from l2d_jax.notices import warn
 from l2d_jax.routing.threshold import Routing
 from l2d_jax.studies import costs
@@ -77,14 +78,16 @@ def _problems(
     expertises: dict[PlannedTraining, Expertise] = {}
 
     def train(fits: list[PlannedTraining]) -> list[Expertise]:
-        return jobs[fits[0]].predictor.fit([jobs[fit] for fit in fits], trainer)
+        return jobs[fits[0]].predictor.fit(
+            [without_fold(jobs[fit], fit.row["fold"]) for fit in fits], trainer
+        )
 
     def problems_under(embedding: PlannedEmbedding) -> dict[PlannedProblem, Problem]:
-        return {
-            problem: trials[embedding].problem(problem, [expertises[fit] for fit in problem.predictors])
-            for problem in until_stopped(planned)
-            if problem.embedding is embedding and all(fit in expertises for fit in problem.predictors)
-        }
+        problems = {}
+        for problem in until_stopped(each for each in planned if each.embedding is embedding):
+            if best := _best_predictors(problem, jobs, expertises):
+                problems[problem] = trials[embedding].problem(problem, best[1])._replace(chosen=best[0])
+        return problems
 
     alone = {fit for fit, job in jobs.items() if job.runs_alone}
     _by_parts(lambda fits: expertises.update(_trained(fits, train)), list(jobs), alone, trainer.engine)
@@ -92,6 +95,27 @@ def _problems(
         map(problems_under, trials) if alone else on_all_cores(problems_under, list(trials), trainer.engine)
     )
     return {planned: problem for part in parts for planned, problem in part.items()}
+
+
+def _best_predictors(
+    problem: PlannedProblem,
+    jobs: dict[PlannedTraining, PredictorJob],
+    expertises: dict[PlannedTraining, Expertise],
+) -> tuple[Row, list[Expertise]] | None:
+    """The values of the tuned settings, and each expert's predictor under them. None if all have diverged."""
+
+    def error(option: tuple[Row, list[PlannedTraining]]) -> float:
+        return sum(held_out_error(jobs[fit], fit.row["fold"], expertises[fit]) for fit in option[1])
+
+    options = []
+    for combination in itertools.product(*problem.tuned.values()):
+        values = dict(zip(problem.tuned, combination, strict=True))
+        fits = [fit for fit in problem.predictors if values.items() <= fit.row.items()]
+        options += [(values, fits)] * all(fit in expertises for fit in fits)
+    if not options:
+        return None
+    values, fits = min(options, key=error)
+    return values, [expertises[fit] for fit in fits if fit.row["fold"] is None]
 
 
 def _methods(
@@ -177,7 +201,8 @@ def _rows(
     def of_best(values: Row, routing: Routing, rivals: list[PlannedCandidate]) -> list[Scored]:
         try:
             best = rivals[choose([sound[each] for each in rivals], routing)]
-            return list(problems[best.problem].score(best.row | values, sound[best], routing))
+            problem = problems[best.problem]
+            return list(problem.score({**best.row, **problem.chosen, **values}, sound[best], routing))
         except DivergenceError as error:
             for each in (each for each in rivals if health.is_named(each, error)):
                 del sound[each]

@@ -29,7 +29,8 @@ from l2d_jax.training.engine import Engine
 
 _NETWORKS = ("encoder.name", "backbone.name", "error_backbone")
 _AT_MOST = {"steps": 4, "batch": 8, "batch_size": 8, "width": 16, "size": 16, "context_draws": 2}
-SWEEPABLE = (*TUNABLE, "predictor.", "expert.", "embedding.", "routing.")
+CAN_BE_TUNED = (*TUNABLE, "predictor.")
+SWEEPABLE = (*CAN_BE_TUNED, "expert.", "embedding.", "routing.")
 IMAGENET16H = "imagenet16h"  # a folder of tables under `data_dir`
 
 Row = dict[str, Any]  # of results.csv
@@ -47,7 +48,8 @@ class Study(Replaceable):
     dataset: the name of a published set, or a folder, which `files` describes.
     method, predictor, expert: each one's settings, by its name. Only a registered expert has any.
     sweep: values to try, by the path of a setting. Each combination is a run.
-    tune: the swept paths of which only the value that is best on validation data is reported.
+    tune: the swept paths of which only the value that is best on validation data is reported. A
+      predictor's is chosen by cross-validation on the answers that it learns from.
     score_on: the split that the results are of. Use "validation" while you are still choosing settings.
     most_cases: of each split; 0 for all.
     small: shrinks everything, to show in a minute that a config runs. Its figures mean nothing.
@@ -187,8 +189,8 @@ class Study(Replaceable):
         )
         for path in self.tune:
             require(
-                path in settings and path.startswith(TUNABLE),
-                f"tune names {path}, but only settings under {' and '.join(TUNABLE)} can be tuned.",
+                path in settings and path.startswith(CAN_BE_TUNED),
+                f"tune names {path}, but only settings under {', '.join(CAN_BE_TUNED)} can be tuned.",
             )
         for _, variant in self.variants("routing."):
             require_costs_apply(variant.routing, self.pipeline)
@@ -231,10 +233,11 @@ def expert_label(name: str, row: Row) -> str:
 def shrunk(settings: Mapping[str, Any]) -> dict[str, Any]:
     """The changes by path for the small mode: the same stages, with next to no work and no downloads."""
     changes: dict[str, Any] = {"most_cases": 500}
+    sizes = ["panel_size"] * (settings.get("protocol") == "panel")
     for path, value in settings.items():
         if path in ("seeds", "experts"):
             changes[path] = value[:1]
-        elif path in ("labels_per_class", "context_per_class") and isinstance(value, tuple):
+        elif path in ("labels_per_class", "context_per_class", *sizes) and isinstance(value, tuple):
             changes[path] = (2,)
         elif path.endswith(_NETWORKS) and value not in ("", PIXELS):
             changes[path] = "wrn-10-1"

@@ -1,7 +1,7 @@
 """What the runner asks of a study: who answers what, and how a router is scored."""
 
-from collections.abc import Callable, Iterable, Sequence
-from typing import NamedTuple, Protocol
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -22,7 +22,7 @@ class Scored(NamedTuple):
     router: Router  # as it was trained
     cases: np.ndarray  # the data set's rows that were routed
     routed: Routed
-    deferred: np.ndarray
+    experts: Sequence[str]  # their names
 
 
 class Result(NamedTuple):
@@ -43,6 +43,7 @@ class Problem(NamedTuple):
     known: KnownCases
     experts: KnownExperts
     score: Callable[[Row, Candidate, Routing], Iterable[Scored]]  # on the test cases, which only it has
+    chosen: Mapping[str, Any] = {}  # the values of its predictors' tuned settings
 
 
 class Trial(Protocol):

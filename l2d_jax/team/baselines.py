@@ -3,12 +3,11 @@
 import numpy as np
 
 from l2d_jax.core.cases import Cases
+from l2d_jax.core.reviews import record
 from l2d_jax.core.scores import fit_threshold
 from l2d_jax.io.costs import equal_costs
 from l2d_jax.routing.assignment import best_pairs
 from l2d_jax.team.model import History
-
-_PRIOR_ANSWERS = 10  # at everyone's accuracy, so that three right answers are not the best record
 
 
 def records(history: History, experts: int, costs: np.ndarray) -> np.ndarray:
@@ -17,7 +16,7 @@ def records(history: History, experts: int, costs: np.ndarray) -> np.ndarray:
     weight = np.ones(len(reviews)) if reviews.weight is None else reviews.weight
     cost = np.bincount(reviews.expert, weight * costs[history.labels[reviews.case], reviews.answer], experts)
     seen = np.bincount(reviews.expert, weight, experts)
-    return (cost + _PRIOR_ANSWERS * cost.sum() / seen.sum()) / (seen + _PRIOR_ANSWERS)
+    return record(cost, seen, cost.sum() / seen.sum())
 
 
 def confidence_cuts(cases: Cases, history: History, is_trusted: np.ndarray) -> tuple[float, float]:

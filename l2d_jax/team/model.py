@@ -194,9 +194,9 @@ class Model(Replaceable):
             return model
         held_out = held_out.sorted()
         case, expert = held_out.case, held_out.expert
-        prediction, gain = self.router.margins(cases, case, expert)
+        _, gain, p_expert = self.router.margins(cases, case, expert)
         ceiling = ceiling_of_pairs(model._ceilings, cases.log_probs, case, expert)
-        is_lowered = (gain > 0) & (np.exp(cases.log_probs[case, prediction]) + gain > ceiling)
+        is_lowered = (gain > 0) & (p_expert > ceiling)
         spared = bound.with_niches(held_out.at(is_lowered), cases.labels, ceiling[is_lowered])
         return self.replace(skill_bound=spared)
 

@@ -12,6 +12,7 @@ from l2d_jax import core
 CASES, CLASSES, EXPERTS, DIMENSIONS, MEMORY = 7, 4, 2, 3, 5
 SURROGATES = [
     "softmax",
+    "picce",
     "one_vs_all",
     "asymmetric_softmax",
     "realizable",

@@ -9,6 +9,7 @@ from scipy import optimize
 from l2d_jax import core, losses
 from l2d_jax.deferral.methods.registry import METHODS
 from tests.core.calls import SURROGATES, calls
+from tests.samples import assert_same
 
 ESTIMATING = ["softmax", "one_vs_all", "asymmetric_softmax", "compare_confidence"]
 # exp(g) = (1, 2, 3) and y = 1, with two experts at exp(g_j) = (4, 10).
@@ -21,6 +22,7 @@ CLASS_LOGITS, DEFER_LOGITS = np.log([[1.0, 2, 3]]), np.log([[4.0, 10]])
     [
         (core.softmax_loss, {}, -log(0.1) - log(0.2)),
         (core.softmax_loss, {"alpha": 0.5}, -0.5 * log(0.1) - log(0.2)),
+        (core.picce_loss, {}, -log(0.1) - log(0.2)),
         (core.one_vs_all_loss, {}, log(2 * 1.5 * 4) + log(1.25) + log(11)),
         (core.asymmetric_softmax_loss, {}, log(3) - log(4 / 7) - log(3 / 13)),
         (core.realizable_loss, {"alpha": 0.25}, -0.25 * log(0.1 + 0.2) + 0.75 * log(3)),
@@ -66,6 +68,7 @@ def test_a_panel_by_hand_where_two_experts_are_right():
     correct, observed = jnp.array([[1.0], [1], [0]]), jnp.ones((3, 1), bool)
     arguments = logits[:2], logits[2:], jnp.array([1]), correct, observed
     np.testing.assert_allclose(losses.softmax(*arguments), -log(0.1 * 0.15 * 0.2), rtol=1e-5)
+    np.testing.assert_allclose(losses.picce(*arguments), -log(0.1 * 0.2), rtol=1e-5)
     np.testing.assert_allclose(losses.two_stage(*arguments), -log(2 * 3 * 4 / 19**3), rtol=1e-5)
 
 
@@ -179,3 +182,41 @@ def test_the_minimum_at_a_point_is_the_bayes_rule(name, experts):
         assert np.append(0, scores).argmax() == np.append(posterior.max(), skill).argmax()
         if name in ESTIMATING:
             np.testing.assert_allclose(scores, skill - posterior.max(), atol=0.01)
+
+
+def test_picce_is_the_softmax_loss_for_one_expert():
+    class_logits, defer_logits, labels, correct, observed = calls(0)["picce_loss"].arguments.values()
+    for answers in (correct[:, :1], correct[:, :1] > 0.5):
+
+        def total(loss, logits, answers=answers):
+            return loss(*logits, labels, answers, observed[:, :1]).sum()
+
+        both = jax.value_and_grad(total, 1)
+        logits = class_logits, defer_logits[:, :1]
+        assert_same(both(core.picce_loss, logits), both(core.softmax_loss, logits), atol=1e-5)
+
+
+@pytest.mark.parametrize("experts", [2, 4])
+def test_the_lowest_minimum_of_picce_is_the_bayes_rule_and_keeps_the_classes_share(experts):
+    labels, *bits = np.indices((3, *[2] * experts)).reshape(1 + experts, -1)
+    correct = np.array(bits, float).T
+
+    @jax.jit
+    @jax.value_and_grad
+    def risk(logits, chance):
+        tiled = jnp.tile(logits, (len(labels), 1))
+        return chance @ core.picce_loss(tiled[:, :3], tiled[:, 3:], labels, correct)
+
+    random = np.random.default_rng(2)
+    for _ in range(8):
+        posterior = 0.05 + 0.85 * random.dirichlet(np.ones(3))
+        skill = random.permutation(np.linspace(0.2, 0.9, 8))[:experts]
+        chance = posterior[labels] * np.where(correct, skill, 1 - skill).prod(axis=1)
+        starts = [np.append(np.zeros(3), 2 * row) for row in np.eye(experts)]  # each expert in the lead
+        found = [optimize.minimize(risk, start, (chance,), jac=True) for start in starts]
+        best = min(found, key=lambda each: each.fun).x
+        [scores] = np.asarray(core.picce_score(best[None, :3], best[None, 3:]))
+        assert best[:3].argmax() == posterior.argmax() and scores.argmax() == skill.argmax()
+        assert scores.max() == pytest.approx(skill.max() - posterior.max(), abs=0.01)
+        # Under the softmax loss it would be 1 / (1 + the sum of the skills).
+        assert jax.nn.softmax(best)[:3].sum() == pytest.approx(1 / (2 - (1 - skill).prod()), abs=0.01)

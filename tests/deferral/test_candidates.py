@@ -17,7 +17,7 @@ from l2d_jax.deferral.method import Decision, Training, Traits
 from l2d_jax.deferral.methods.registry import METHODS
 from l2d_jax.deferral.panel import build_panel
 from l2d_jax.deferral.settings import FOR_A_LOG, Pipeline
-from l2d_jax.deferral.validation import Routed
+from l2d_jax.deferral.validation import ScoredPairs
 from l2d_jax.errors import L2DError
 from l2d_jax.routing.calibration import MarginMap
 from l2d_jax.routing.threshold import Routing
@@ -83,7 +83,7 @@ def test_a_given_context_is_capped_by_class_only_for_a_method_that_reads_other_a
 @pytest.mark.parametrize("block_size", [0, 4])
 def test_a_users_method_reads_the_features_of_all_answers_once_they_have_tuned(block_size):
     [fitted] = fit(Pipeline(context="all", block_size=block_size), ContextSum())
-    assert fitted.validated.margins.tolist() == [(0 + 2 + 5) + 1, 3 + 4]
+    assert fitted.validated.scored.scores.tolist() == [(0 + 2 + 5) + 1, 3 + 4]
     scores = fitted.router.margins(CASES, *EVERY_PAIR).scores
     assert scores.reshape(6, 3).tolist() == [[8 + case, 7 + case, case] for case in range(6)]
     unseen = fitted.router.for_other_experts(CASES, KnownExperts(1, REVIEWS.at([2])))
@@ -105,9 +105,29 @@ def test_a_log_without_validation_reviews_is_refused():
 
 def test_a_case_takes_its_best_expert_and_a_cost_is_the_threshold_of_margins():
     outcomes = Outcomes(np.array([0, 0, 1, 1]), np.array([0, 1] * 2), np.array([0, 1, 1, 0]))
-    routed = Routed.of(PairScores(np.zeros(4), np.array([0.05, 0.1, 0.5, 0.3])), HeldOut(CASES, outcomes))
+    scored = PairScores(np.zeros(4), np.array([0.05, 0.1, 0.5, 0.3]), np.full(4, np.nan))
+    routing = Routing("zero", cost=0.2)
+    routed = ScoredPairs(scored, HeldOut(CASES, outcomes)).routed(routing, 0.2)
     assert routed.expert_correct.tolist() == [1, 1] and routed.model_correct.tolist() == [True, False]
-    assert routed.net_accuracy(0.2, Routing("zero", cost=0.2)) == pytest.approx((1 + 0.8) / 2)
+    assert routed.net_correct(routing).tolist() == pytest.approx([1, 0.8])
+
+
+def test_the_untrained_rules_by_hand_and_a_case_that_nobody_can_take():
+    # Expert 0 is right on a case of each class and wrong on one of class 0. Expert 1 is right on class 1.
+    given = EXPERTS.replace(context=GivenContext(REVIEWS.at([0, 2, 3, 5]), per_class=2))
+    overall = (3 + 1) / (4 + 2)
+    expected = {
+        "confidence": [overall, overall],
+        "confidence_best": [(2 + 10 * overall) / 13, (1 + 10 * overall) / 11],
+        "plug_in": [0.6 * 2 / 4 + 0.4 * 2 / 3, 0.6 / 2 + 0.4 * 2 / 3],
+    }
+    held_out = HeldOut.of_panel(CASES.at(slice(3)), np.eye(2, 3, dtype=bool), np.ones((2, 3), bool))
+    for name, p_expert in expected.items():
+        [fitted] = fit(Pipeline(), METHODS[name], experts=given)
+        routed = ScoredPairs.of(fitted.router, held_out).routed(Routing(), -np.inf)
+        np.testing.assert_allclose(routed.p_expert, [*p_expert, np.nan], rtol=1e-5)
+        np.testing.assert_allclose(routed.margins, [*(np.array(p_expert) - 0.6), -np.inf], atol=1e-6)
+        assert routed.expert.tolist() == [0, 1, -1] and routed.deferred.tolist() == [True, True, False]
 
 
 def test_the_margin_map_pools_steps_that_fall_and_keeps_probabilities_in_range():

@@ -41,7 +41,7 @@ def test_each_method_nears_the_best_team_with_half_of_the_answers(name):
     [fitted] = fit_methods([job(name, experts)], Trainer())
 
     def routed(cases):
-        prediction, scores = fitted.decide(cases)
+        prediction, scores, _ = fitted.decide(cases)
         expert, score = scores.argmax(axis=0), scores.max(axis=0)
         return score, right(cases, experts)[expert, np.arange(3000)], prediction == cases.labels
 

@@ -5,7 +5,7 @@ import pytest
 
 import l2d_jax
 from l2d_jax.evaluation.policies import POLICIES, Entry
-from l2d_jax.evaluation.verdict import Verdict
+from l2d_jax.report.intervals import Verdict
 from tests.evaluation.running import COSTS, FULL, ROTA, decided_by, evaluate, handed_over
 from tests.team.world import CLASSES, TODAY, make_world
 

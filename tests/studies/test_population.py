@@ -4,10 +4,10 @@ import pytest
 
 import l2d_jax
 from l2d_jax.core.problem import KnownCases
-from l2d_jax.datasets.specialists import Specialists
 from l2d_jax.embedding import classifier
 from l2d_jax.studies.population.known_answers import KnownAnswers
 from l2d_jax.studies.population.settings import PopulationStudy
+from l2d_jax.studies.population.trial import Rosters
 from tests.samples import assert_same, clustered_cases, stored_weights, write_imagenet16h, write_medmnist
 
 
@@ -50,11 +50,13 @@ def test_blood_has_its_columns_and_counts_its_labels(data_dir, tmp_path):
 def test_no_answer_outside_the_contexts_reaches_ifd(data_dir, tmp_path, monkeypatch):
     config = small("population_blood", data_dir, "ifd")
     before = l2d_jax.run(config, tmp_path / "before")
-    original = Specialists.roster
+    original = Rosters._roster
 
     def scrambled(self, *arguments):
         roster = original(self, *arguments)
-        cases = clustered_cases(np.random.default_rng(0), 600).replace(labels=self._labels[:600])
+        cases = clustered_cases(np.random.default_rng(0), 600).replace(
+            labels=self._source.dataset.labels[:600]
+        )
         for cohort in (roster.training, *roster.unseen.values()):
             outside = np.ones(cohort.answers.shape, bool)
             outside[:, :600] = ~KnownAnswers.of(
@@ -63,7 +65,7 @@ def test_no_answer_outside_the_contexts_reaches_ifd(data_dir, tmp_path, monkeypa
             cohort.answers[outside] = np.random.default_rng(0).integers(8, size=outside.sum())
         return roster
 
-    monkeypatch.setattr(Specialists, "roster", scrambled)
+    monkeypatch.setattr(Rosters, "_roster", scrambled)
     after = l2d_jax.run(config, tmp_path / "after")
     assert_same(stored_weights(tmp_path / "after"), stored_weights(tmp_path / "before"))
     chosen = ["coverage", "deferral.optimizer.learning_rate"]

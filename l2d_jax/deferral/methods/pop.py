@@ -55,7 +55,7 @@ class PopQI(Traits):
 
         # One expert at a time: attention over every query and every expert at once would not fit.
         defer_logits = jax.lax.map(defer_logits_for, take(context, np.s_[:, None]))
-        return Decision(class_logits.argmax(axis=0), self._surrogate.score(class_logits, defer_logits))
+        return self._surrogate.decision(class_logits, defer_logits)
 
     def _adapted(self, params: Tree, context: Context) -> Tree:
         return params

@@ -3,7 +3,7 @@
 from l2d_jax.bayes.method import Bayes
 from l2d_jax.deferral.method import AnyMethod
 from l2d_jax.deferral.methods import surrogates
-from l2d_jax.deferral.methods.confidence import Confidence
+from l2d_jax.deferral.methods.confidence import Confidence, ConfidenceBest, PlugIn
 from l2d_jax.deferral.methods.ifd import IFD
 from l2d_jax.deferral.methods.pop import PopFinetune, PopQC, PopQI
 from l2d_jax.deferral.methods.triage import Triage
@@ -13,12 +13,15 @@ _BUILT_IN: dict[str, AnyMethod] = {
     "softmax": surrogates.Softmax(),
     "compare_confidence": surrogates.CompareConfidence(),
     "triage": Triage(),
+    "picce": surrogates.PiCCE(),
     "one_vs_all": surrogates.OneVsAll(),
     "asymmetric_softmax": surrogates.AsymmetricSoftmax(),
     "realizable": surrogates.Realizable(),
     "mixture_of_experts": surrogates.MixtureOfExperts(),
     "two_stage": surrogates.TwoStage(),
     "confidence": Confidence(),
+    "confidence_best": ConfidenceBest(),
+    "plug_in": PlugIn(),
     "ifd": IFD(),
     "pop_qi": PopQI(),
     "pop_qc": PopQC(),
@@ -26,3 +29,4 @@ _BUILT_IN: dict[str, AnyMethod] = {
     "bayes": Bayes(),
 }
 METHODS = Registry("method", _BUILT_IN)
+UNTRAINED = ("confidence_best", "plug_in", "confidence")  # the floors of a table of several experts

@@ -8,11 +8,12 @@ import chex
 import jax
 import jax.numpy as jnp
 from jax import Array
+from jax.scipy.special import logit
 
 from l2d_jax.core import surrogates
 from l2d_jax.core.arrays import Tree
 from l2d_jax.core.cases import Cases
-from l2d_jax.core.reviews import Context
+from l2d_jax.core.reviews import Context, record
 from l2d_jax.deferral.method import Batch, Decision, Panel, Training, Traits, classify, init_classifier
 from l2d_jax.networks.heads import Head
 from l2d_jax.settings import traced
@@ -44,8 +45,22 @@ class Surrogate(Traits):
         return log_probs, 0.0
 
     @staticmethod
+    def first_bias(accuracy: Array) -> Array:
+        """The deferral logit that suits an expert's record. A few answers could not move it there in time."""
+        return jnp.zeros_like(accuracy)
+
+    @staticmethod
     def score(class_logits: Array, defer_logits: Array) -> Array:
         return surrogates.logit_gap_score(class_logits, defer_logits)
+
+    @staticmethod
+    def p_model(class_logits: Array) -> Array | None:
+        """None if the score only ranks."""
+        return None
+
+    def decision(self, class_logits: Array, defer_logits: Array) -> Decision:
+        scores = self.score(class_logits, defer_logits)
+        return Decision(class_logits.argmax(axis=0), scores, self.p_model(class_logits))
 
     def losses(
         self, class_logits: Array, defer_logits: Array, labels: Array, correct: Array, observed: Array
@@ -56,10 +71,11 @@ class Surrogate(Traits):
         return values
 
     def init(self, training: Training, key: Array, cases: Cases, panel: Panel) -> tuple[Tree, Tree]:
-        return {
-            "classifier": init_classifier(training.train_classifier and self.trains_classifier, key, cases),
-            "rejector": Head(len(panel.correct), training.hidden).init(key, cases.features),
-        }, None
+        rejector: Tree = Head(len(panel.correct), training.hidden).init(key, cases.features)
+        right, seen = jnp.sum(panel.correct, axis=1, where=panel.observed), panel.observed.sum(axis=1)
+        rejector["params"]["output_bias"] += self.first_bias(record(right, seen, panel.accuracy))[:, None]
+        classifier = init_classifier(training.train_classifier and self.trains_classifier, key, cases)
+        return {"classifier": classifier, "rejector": rejector}, None
 
     def logits(self, training: Training, params: Tree, cases: Cases) -> tuple[Array, Array]:
         class_start, defer_start = self.start(cases.log_probs.T)
@@ -81,20 +97,30 @@ class Surrogate(Traits):
     def decide(
         self, training: Training, params: Tree, state: Tree, cases: Cases, context: Context | None
     ) -> Decision:
-        class_logits, defer_logits = self.logits(training, params, cases)
-        return Decision(class_logits.argmax(axis=0), self.score(class_logits, defer_logits))
+        return self.decision(*self.logits(training, params, cases))
 
 
 @pytree_dataclass
 class Softmax(Surrogate):
     alpha: float = traced(1.0)  # the weight of the class term where an expert is right
     per_case = staticmethod(surrogates.softmax_loss.cases_last)
+    first_bias = staticmethod(jnp.log)
     score = staticmethod(surrogates.softmax_score.cases_last)
+    p_model = staticmethod(surrogates.confidence)
+
+
+@pytree_dataclass
+class PiCCE(Surrogate):
+    per_case = staticmethod(surrogates.picce_loss.cases_last)
+    first_bias = staticmethod(jnp.log)
+    score = staticmethod(surrogates.picce_score.cases_last)
+    p_model = staticmethod(surrogates.confidence)
 
 
 @pytree_dataclass
 class OneVsAll(Surrogate):
     per_case = staticmethod(surrogates.one_vs_all_loss.cases_last)
+    first_bias = staticmethod(logit)
     score = staticmethod(surrogates.one_vs_all_score.cases_last)
 
     @staticmethod
@@ -102,11 +128,17 @@ class OneVsAll(Surrogate):
         log_complement = jnp.log(jnp.maximum(-jnp.expm1(log_probs), 1e-6))
         return log_probs - log_complement, 0.0
 
+    @staticmethod
+    def p_model(class_logits: Array) -> Array:
+        return jax.nn.sigmoid(class_logits.max(axis=0))
+
 
 @pytree_dataclass
 class AsymmetricSoftmax(Surrogate):
     per_case = staticmethod(surrogates.asymmetric_softmax_loss.cases_last)
+    first_bias = staticmethod(logit)
     score = staticmethod(surrogates.asymmetric_softmax_score.cases_last)
+    p_model = staticmethod(surrogates.confidence)
 
     @staticmethod
     def start(log_probs: Array) -> tuple[Array, Array]:
@@ -133,11 +165,14 @@ class MixtureOfExperts(Surrogate):
 @pytree_dataclass
 class TwoStage(Surrogate):
     per_case = staticmethod(surrogates.two_stage_loss.cases_last)
+    first_bias = staticmethod(jnp.log)
     trains_classifier = False
 
 
 @pytree_dataclass
 class CompareConfidence(Surrogate):
     per_case = staticmethod(surrogates.compare_confidence_loss.cases_last)
+    first_bias = staticmethod(logit)
     score = staticmethod(surrogates.compare_confidence_score.cases_last)
+    p_model = staticmethod(surrogates.confidence)
     trains_classifier = False

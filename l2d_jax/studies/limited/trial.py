@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from l2d_jax.datasets.dataset import Dataset, Expert, Split
 from l2d_jax.datasets.people import is_real, real_answers
 from l2d_jax.datasets.simulated import check_expert, simulate_expert, with_clusters_as_subclasses
 from l2d_jax.deferral.candidates import Candidate
-from l2d_jax.deferral.validation import route_held_out
+from l2d_jax.deferral.validation import ScoredPairs
 from l2d_jax.expertise.predictor import Expertise, Pool, as_probabilities
 from l2d_jax.expertise.selection import asked_cases, suggest_cases
 from l2d_jax.randomness import generator
@@ -24,8 +25,19 @@ from l2d_jax.routing.threshold import Routing
 from l2d_jax.studies.embedded import CaseSource, Embedded
 from l2d_jax.studies.limited.settings import LimitedStudy
 from l2d_jax.studies.plan import PlannedProblem
+from l2d_jax.studies.scores import blocks_of, luck_of, luck_of_mean, team_scores
 from l2d_jax.studies.study import ExpertVariant, Row, expert_label
 from l2d_jax.studies.trial import Problem, Scored
+
+
+class _Scores(NamedTuple):
+    """Of a predictor, on the test cases."""
+
+    values: Row
+    luck: dict[str, np.ndarray]
+
+
+_NO_PREDICTOR = _Scores({"f05": None, "expertise_accuracy": None}, {})
 
 
 class LimitedExperts:
@@ -83,9 +95,9 @@ class LimitedTrial:
         """The cases that were asked about are the context. Elsewhere, the answers may be artificial."""
         data, row, most = self._data, planned.row, self._study.context_per_class
         answers, (asked, _) = self._experts[_label_of(row)].answers, self.answered(row)
-        correct, real, f05 = answers == data.labels, asked, None
+        correct, real, expertise = answers == data.labels, asked, _NO_PREDICTOR
         if expertises:
-            artificial, f05 = self._artificial(expertises[0], row)
+            artificial, expertise = self._artificial(expertises[0], row)
             artificial[asked], is_known = correct[asked], np.ones(len(answers), bool)
             correct = artificial
         else:
@@ -104,7 +116,7 @@ class LimitedTrial:
                 self._validation, _of_one_expert(*take((correct, is_known), data.rows("validation")))
             ),
         )
-        return Problem(self._embedded.known, experts, functools.partial(self._score, f05))
+        return Problem(self._embedded.known, experts, functools.partial(self._score, expertise))
 
     def _draw(self, label: str, per_class: int | None, selection: str | None) -> np.ndarray:
         """The training cases within a label budget, of those that the expert has answered."""
@@ -133,8 +145,8 @@ class LimitedTrial:
         rows = np.flatnonzero(self._answered(label, "train"))
         return Pool(self._embedded.pool.cases.at(rows)), rows
 
-    def _artificial(self, expertise: Expertise, row: Row) -> tuple[np.ndarray, float]:
-        """How far each known case's artificial answer is right, and the predictor's F0.5 on the test cases.
+    def _artificial(self, expertise: Expertise, row: Row) -> tuple[np.ndarray, _Scores]:
+        """How far each known case's artificial answer is right, and the predictor's scores.
 
         The losses read only whether an answer is right, so Equation 4's wrong class is not drawn.
         """
@@ -145,8 +157,18 @@ class LimitedTrial:
             values = on_known, on_test, expertise(self._for_predictors["validation"])
             on_known, on_test, on_validation = (as_probabilities(expertise, each) for each in values)
             cut = best_cut(on_validation)
-        answered, target = self._answered(label, "test"), self._target(label)[self._data.rows("test")]
-        return np.array(on_known, float), f_beta(np.asarray(on_test > cut)[answered], target[answered])
+        tested = np.flatnonzero(self._answered(label, "test"))
+        cases, on_test = self._data.rows("test").start + tested, np.asarray(on_test)[tested]
+        target, blocks, says_right = self._target(label)[cases], blocks_of(self._data, cases), on_test > cut
+        agrees = (on_test > 0.5) == target
+        scores = _Scores(
+            {"f05": f_beta(says_right, target), "expertise_accuracy": agrees.mean()},
+            {
+                "f05": luck_of(lambda kept: f_beta(says_right & kept, target & kept), blocks),
+                "expertise_accuracy": luck_of_mean(agrees, blocks),
+            },
+        )
+        return np.array(on_known, float), scores
 
     def _predict(self, expertise: Expertise) -> tuple[np.ndarray, np.ndarray]:
         return expertise(self._for_predictors["known"]), expertise(self._for_predictors["test"])
@@ -175,25 +197,25 @@ class LimitedTrial:
         outcomes = _of_one_expert(answers == labels, answers >= 0)
         return HeldOut(self._test, outcomes), (alone == labels)[outcomes.case].mean()
 
-    def _score(self, f05: float | None, row: Row, best: Candidate, routing: Routing) -> Iterator[Scored]:
+    def _score(self, expertise: _Scores, row: Row, best: Candidate, routing: Routing) -> Iterator[Scored]:
         """The scores are the other columns of results.csv."""
-        test = self._data.rows("test")
         held_out, classifier_accuracy = self._tested(_label_of(row))
-        routed, threshold = route_held_out(best.router, held_out), best.validated.threshold(routing)
-        deferred = routed.deferred(threshold, routing)
-        team_correct, cases = routed.team_correct(deferred), test.start + routed.case
+        threshold = best.validated.threshold(routing)
+        routed = ScoredPairs.of(best.router, held_out).routed(routing, threshold)
+        cases = self._data.rows("test").start + routed.case
+        luck = {"system_accuracy": luck_of_mean(routed.team_correct, blocks_of(self._data, cases))}
         scores = {
-            "f05": f05,
-            "system_accuracy": team_correct.mean(),
+            **expertise.values,
+            **team_scores(routed, routing),
             "classifier_accuracy": classifier_accuracy,
             "expert_accuracy": routed.expert_correct.mean(),
-            "coverage": 1 - deferred.mean(),
-            "validation_accuracy": best.validated.net_accuracy(threshold, routing),
-            **self._gaps(team_correct, cases),
+            "validation_accuracy": best.validated.routed(routing, threshold).net_correct(routing).mean(),
+            **self._gaps(routed.team_correct, cases),
+            "details": {"luck": expertise.luck | luck},
         }
         if self._data.is_folder:  # elsewhere a budget is always met
             scores["expert_labels_used"] = len(best.job.experts.reviews)
-        yield Scored(row | scores, best.trained, cases, routed, deferred)
+        yield Scored(row | scores, best.trained, cases, routed, [row["expert"]])
 
     def _gaps(self, correct: np.ndarray, cases: np.ndarray) -> Row:
         if not (attributes := take(self._data.attributes, cases)):

@@ -43,20 +43,27 @@ class KnownAnswers:
         share: float,
         seed: int,
     ) -> "KnownAnswers":
-        """Reveals a context of training cases for each expert, and `share` of their other answers."""
+        """Reveals a context of training cases for each expert, and `share` of their other answers.
+
+        A fixed panel's context is all that this reveals of the training cases.
+        """
         cases, labels, training = known.cases, np.asarray(known.cases.labels), int(known.is_training.sum())
         available = cohort.answered[:, : len(labels)]
-        context_rows = [
-            draw_per_class(generator("context", seed, name), labels, answered[:training], per_class)
-            for name, answered in zip(cohort.names, available, strict=True)
-        ]
-        case = np.concatenate(context_rows)
-        expert = np.repeat(np.arange(len(context_rows)), [len(rows) for rows in context_rows])
+        real = available & (generator("queries", seed).random(available.shape) < share)
+        if study.is_panel:
+            (expert, case), available = np.nonzero(real[:, :training]), real
+            require(len(case), "The panel has no known answer to a training case. Raise query_share.")
+        else:
+            context_rows = [
+                draw_per_class(generator("context", seed, name), labels, answered[:training], per_class)
+                for name, answered in zip(cohort.names, available, strict=True)
+            ]
+            case = np.concatenate(context_rows)
+            expert = np.repeat(np.arange(len(context_rows)), [len(rows) for rows in context_rows])
+            real[expert, case] = True
         context = GivenContext(
             Reviews(case, expert, cohort.answers[expert, case]), per_class, study.context_draws
         )
-        real = available & (generator("queries", seed).random(available.shape) < share)
-        real[expert, case] = True
         answers = np.where(real, cohort.answers[:, : len(labels)], 0)
         assessments = None
         if cohort.self_assessed is not None and (claimed := study.specialists.self_assessment_weight):
@@ -87,8 +94,10 @@ class KnownAnswers:
             len(rows),
             "A cohort of the experts has answered no validation case. Give a larger validation split.",
         )
-        by_profile = np.asarray(profile(self.padded_context()).mean)[:, self.cases.labels[rows]]
-        p_correct = np.where(self.observed[:, rows], self.correct[:, rows], by_profile)
+        p_correct = self.correct[:, rows].astype(np.float32)
+        if (is_unknown := (self.available & ~self.observed)[:, rows]).any():
+            by_profile = np.asarray(profile(self.padded_context()).mean)[:, self.cases.labels[rows]]
+            p_correct = np.where(is_unknown, by_profile, p_correct)
         return HeldOut.of_panel(self.cases.at(rows), self.available[:, rows], p_correct)
 
     def padded_context(self) -> Context:

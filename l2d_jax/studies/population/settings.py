@@ -1,7 +1,7 @@
-"""The settings of the study of unseen experts."""
+"""The settings of the population study: of unseen experts, or of a fixed panel."""
 
 import dataclasses
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from l2d_jax.datasets.dataset import Dataset
 from l2d_jax.datasets.people import PeopleSettings, chosen_people, fewest_people
 from l2d_jax.datasets.registry import AUTO, REAL
 from l2d_jax.datasets.specialists import KINDS
+from l2d_jax.deferral.methods.registry import UNTRAINED
 from l2d_jax.deferral.settings import Pipeline
 from l2d_jax.errors import look_up, require
 from l2d_jax.expertise.predictors.registry import NO_PREDICTOR
@@ -33,6 +34,9 @@ class SpecialistSettings:
 @dataclasses.dataclass(frozen=True)
 class PopulationStudy(Study):
     """Attributes:
+    protocol: whether cases go to "unseen" experts, or to the "panel" that a method has trained with.
+    panel_size: the busiest so many people, or so many simulated experts. 0 takes all the people, or
+      `specialists.training`.
     classifier: for ImageNet-16H, whose probabilities to read.
     query_share: the share of the training experts' answers beyond their contexts that is known.
     query_predictor: fills in the other answers with artificial ones, unless it is "none".
@@ -42,6 +46,8 @@ class PopulationStudy(Study):
     """
 
     dataset: str = "bloodmnist"
+    protocol: Literal["unseen", "panel"] = "unseen"
+    panel_size: tuple[int, ...] = static((0,), 0)
     classifier: str = "vgg19"
     experts: tuple[str, ...] = ("stable", "variable")
     specialists: SpecialistSettings = SpecialistSettings()
@@ -51,7 +57,7 @@ class PopulationStudy(Study):
     query_share: tuple[float, ...] = static((1.0,), 0.0, 1.0)
     query_predictor: str = NO_PREDICTOR
     corruption: tuple[float, ...] = static((0.0,), 0.0, 1.0)
-    methods: tuple[str, ...] = ("bayes", "ifd", "pop_qi", "pop_qc", "pop_finetune", "confidence")
+    methods: tuple[str, ...] = ("bayes", "ifd", "pop_qi", "pop_qc", "pop_finetune", *UNTRAINED)
     pipeline: Pipeline = Pipeline(criterion="aursac")
 
     name = "population"
@@ -60,7 +66,15 @@ class PopulationStudy(Study):
     def predictors_in_use(self) -> tuple[str, ...]:
         return () if self.query_predictor == NO_PREDICTOR else (self.query_predictor,)
 
+    @property
+    def is_panel(self) -> bool:
+        return self.protocol == "panel"
+
     def checked(self) -> Self:
+        if self.is_panel:
+            require(not any(self.corruption), "corruption is for protocol=unseen.")
+        else:
+            require(self.panel_size == (0,), "panel_size needs protocol=panel.")
         for kind in self.experts:
             look_up(dict.fromkeys([*KINDS, REAL, *self.expert, AUTO]), kind, "kind of experts")
         return super().checked()
@@ -75,9 +89,10 @@ class PopulationStudy(Study):
 
     def suited_to(self, data: Dataset) -> Self:
         people = chosen_people(data, self.people)
-        has_people = data.is_folder and len(people) >= fewest_people(data)
+        fewest = 1 if self.is_panel else fewest_people(data)
+        has_people = data.is_folder and len(people) >= fewest
         too_few = (
-            f"Real experts need {fewest_people(data)} reviewers with {self.people.fewest_answers} training "
+            f"Real experts need {counted(fewest, 'reviewer')} with {self.people.fewest_answers} training "
             f"answers each, and {data.name} has {len(people)}."
         )
         if AUTO in self.experts and data.reviewers and not has_people:
@@ -101,13 +116,24 @@ class PopulationStudy(Study):
                     f"{some(np.array(data.classes)[short])} has too few training cases for context_per_class="
                     f"{max(self.context_per_class)}, so a context takes all of them."
                 )
-        return self.replace(experts=experts)
+        if not self.is_panel:
+            return self.replace(experts=experts)
+        sizes = [
+            size or (len(people) if REAL in experts else self.specialists.training)
+            for size in self.panel_size
+        ]
+        if REAL in experts and max(sizes) > len(people):
+            warn(
+                f"There are too few people for panel_size={max(sizes)}, so that panel has all {len(people)}."
+            )
+            sizes = [min(size, len(people)) for size in sizes]
+        return self.replace(experts=experts, panel_size=tuple(dict.fromkeys(sizes)))
 
     def real_experts(self, data: Dataset) -> list[str]:
         return [name for name in self.experts if name == REAL]
 
     def scored_as(self, row: Row) -> list[Row]:
-        shifts = [row["shift"]] if row["shift"] else SHIFTS
+        shifts = [row["shift"]] if row["shift"] or self.is_panel else SHIFTS
         return [row | {"shift": shift, "corruption": level} for shift in shifts for level in self.corruption]
 
     def scope(self) -> dict[str, tuple[Any, ...]]:

@@ -20,7 +20,14 @@ from l2d_jax.studies.plan import PlannedRun
 from l2d_jax.studies.study import Row, Study
 from l2d_jax.studies.workdir import growth, migrate
 from l2d_jax.studies.workdir.locks import Locks
-from l2d_jax.studies.workdir.records import Records, key_columns, read_document, record_name, write_document
+from l2d_jax.studies.workdir.records import (
+    CASE_COLUMNS,
+    Records,
+    key_columns,
+    read_document,
+    record_name,
+    write_document,
+)
 
 S = TypeVar("S", bound=Study)
 
@@ -102,13 +109,14 @@ class Workdir:
             self.report_folder().adopt([])  # a new workdir starts with an empty list
             config, columns = growth.as_config(study), key_columns(study, plan)
             runs = {str(seed): [record_name(run) for run in plan if run.seed == seed] for seed in study.seeds}
+            layout = {"columns": columns, "case_columns": list(CASE_COLUMNS), "runs": runs}
             about = self.about() if self._config.exists() else _environment()
             if "config" in about:
                 require(
                     about["data"] == fingerprint(about["config"]),
                     f"{self.path} was started on other data or other encoder weights. Use a new workdir.",
                 )
-                if (about["runs"], about["columns"]) == (runs, columns):
+                if all(about[key] == value for key, value in layout.items()):
                     return
                 known = self._binding_config(about)
                 about["withdrawn"] = {path: value for path, value in known.items() if path not in config}
@@ -120,9 +128,7 @@ class Workdir:
                 "notices": list(notices),
             }
             about |= {"config": config, "data": fingerprint(config), "dataset": described}
-            write_document(
-                self._config, **about | {"unnamed": study.unnamed, "columns": columns, "runs": runs}
-            )
+            write_document(self._config, **about | {"unnamed": study.unnamed} | layout)
 
     def carried_over(self, study: Study, plan: Sequence[PlannedRun]) -> dict[str, list[Row]]:
         """By run, the rows that are stored, though not yet in a record of its own."""

@@ -21,7 +21,7 @@ Folder = str | os.PathLike[str]
 # The columns that name a row in either study, besides the settings with a dot in their path.
 _KEYS = (
     *("expert", "experts", "shift", "labels_per_class", "context_per_class", "seed", "target", "predictor"),
-    *("selection", "artificial", "method", "query_share", "query_predictor", "corruption"),
+    *("selection", "artificial", "method", "query_share", "query_predictor", "corruption", "panel_size"),
 )
 _LISTS = ("seeds", "methods", "predictors", "tune", "dataset", *_KEYS)
 
@@ -58,7 +58,7 @@ def merge_reports(workdirs: Folder | Sequence[Folder], out: Folder) -> Results:
 
 def _difference_in_subject(first: Finished, second: Finished) -> str:
     configs = [growth.comparable(part.about["config"]) for part in (first, second)]
-    if configs[0]["study"] != configs[1]["study"]:
+    if any(configs[0].get(path) != configs[1].get(path) for path in ("study", "protocol")):
         return "they are of different studies"
     if first.subject.split != second.subject.split:
         return "one is scored on validation cases, and the other on test cases"

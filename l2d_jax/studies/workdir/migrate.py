@@ -49,6 +49,7 @@ def migrated_about(about: Document) -> Document:
     missing = {
         "runs": {str(seed): [f"seed_{seed}"] for seed in stored["seeds"]},
         "columns": {},
+        "case_columns": [],
         "dataset": {"name": stored["dataset"], "real_experts": stored["experts"] * is_real, "notices": []},
         "unnamed": {},
     }

@@ -25,14 +25,19 @@ Columns = dict[str, str]  # those that name a run, each with its Arrow type
 Record = dict[str, Any]
 
 # Those of predictions/ that vary by case, each with its Arrow type and its values.
-_CASE_COLUMNS: dict[str, tuple[str, Callable[[Scored, Dataset], Any]]] = {
+CASE_COLUMNS: dict[str, tuple[str, Callable[[Scored, Dataset], Any]]] = {
     "case": ("string", lambda scored, data: scored.cases if data.ids is None else data.ids[scored.cases]),
     "label": ("string", lambda scored, data: pa.array(data.classes).take(data.labels[scored.cases])),
     "prediction": ("string", lambda scored, data: pa.array(data.classes).take(scored.routed.prediction)),
     "score": ("float32", lambda scored, _: scored.routed.margins.astype(np.float32)),
-    "deferred": ("bool", lambda scored, _: scored.deferred),
+    "expert_chosen": (
+        "string",
+        lambda scored, _: pa.array([None, *scored.experts]).take(scored.routed.expert + 1),
+    ),
+    "p_expert": ("float32", lambda scored, _: pa.array(scored.routed.p_expert, from_pandas=True)),
+    "deferred": ("bool", lambda scored, _: scored.routed.deferred),
     "expert_correct": ("bool", lambda scored, _: scored.routed.expert_correct),
-    "team_correct": ("bool", lambda scored, _: scored.routed.team_correct(scored.deferred)),
+    "team_correct": ("bool", lambda scored, _: scored.routed.team_correct),
 }
 _ANY_RUN = "run_" + "[0-9a-f]" * len(digest())
 _VERSION = {"format_version": str(FORMAT_VERSION)}
@@ -157,7 +162,7 @@ class Records:
 
     def _write_predictions(self, run: str, table: pa.Table) -> None:
         # A dictionary of values that hardly repeat would double the time, and add half to the size.
-        repeating = [name for name in table.column_names if name not in ("case", "score")]
+        repeating = [name for name in table.column_names if name not in ("case", "score", "p_expert")]
         with atomically(self.predictions_path(run)) as scratch:
             # Statistics would add two thirds to the time, and could spare a reader only a small file.
             pq.write_table(
@@ -187,12 +192,12 @@ def _digest_of(record: Record) -> str:
 
 
 def _schema(columns: Columns) -> pa.Schema:
-    types = columns | {name: kind for name, (kind, _) in _CASE_COLUMNS.items()}
+    types = columns | {name: kind for name, (kind, _) in CASE_COLUMNS.items()}
     return pa.schema({name: pa.type_for_alias(kind) for name, kind in types.items()}, _VERSION)
 
 
 def _predictions(scored: Scored, data: Dataset, schema: pa.Schema) -> pa.Table:
-    return _table(schema, scored.row, {name: of(scored, data) for name, (_, of) in _CASE_COLUMNS.items()})
+    return _table(schema, scored.row, {name: of(scored, data) for name, (_, of) in CASE_COLUMNS.items()})
 
 
 def _table(schema: pa.Schema, row: Row, by_case: Mapping[str, Any]) -> pa.Table:

@@ -83,6 +83,11 @@ def _report(finished: Finished) -> Report:
         left_out = f"{len(finished.whole) - len(scored):,} of {len(finished.whole):,} rows"
         report = report._replace(lead=f"{left_out} DIVERGED, and are in no mean. {report.lead}")
     warnings = [f"Warning: {warning_of(*trouble)}" for trouble in finished.troubles.items()]
+    if subject.untuned:
+        warnings.append(
+            f"Swept but not tuned: {', '.join(subject.untuned)}. These are test scores, so do not choose a "
+            "value by them. Name the setting in --config.tune, or give --config.score_on=validation."
+        )
     listed = [[kind, label] for kind, labels in finished.troubles.items() for label in labels]
     table = Table("Trainings that went wrong", "", ["trouble", "training"], listed, 2, is_printed=False)
     return report._replace(
