@@ -5,7 +5,7 @@ DIR holds a folder for each log, as docs/real-reviewers.md lists them. A log tha
 
 import logging
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,8 +14,12 @@ import pandas as pd
 from scipy import special
 
 import l2d_jax
+from l2d_jax.io.inputs import InputSources
+from l2d_jax.io.layout import Layout
+from l2d_jax.io.log import Log
 from l2d_jax.report.intervals import Estimate
 from l2d_jax.report.rivals import judged
+from l2d_jax.team.image_features import ImageFeatures
 
 SPLITS = 12
 
@@ -61,15 +65,27 @@ def with_random_test_split(cases: pd.DataFrame, seed: int) -> pd.DataFrame:
     return cases.assign(split=np.where(is_test, "test", "train"))
 
 
-def accuracies(case: Case, folder: Path, seed: int) -> dict[str, float]:
+def encoded_once(cases: pd.DataFrame, reviews: Path, images: Path) -> pd.DataFrame:
+    """The features that `fit` would make of the images. Each split has another order, and so no cache."""
+    table = Log.read(cases, reviews, InputSources(images=images), Layout()).cases
+    features = ImageFeatures.fit(images, table, None, None)(images, table)
+    return pd.DataFrame(features).rename(columns=str).assign(case=list(table.table.ids))
+
+
+def accuracies(case: Case, folder: Path) -> Iterator[dict[str, float]]:
+    """For each split of the cases that have an answer."""
     [reviews], [table] = folder.glob("reviews*"), folder.glob("cases*")
     cases = pd.read_csv(table, dtype=str, keep_default_na=False)
     answered = pd.read_csv(reviews, dtype=str).set_index("case").dropna(how="all").index
-    cases = with_random_test_split(cases[cases["case"].isin(answered)], seed)
+    cases = cases[cases["case"].isin(answered)]
     inputs: dict[str, Any] = {flag: folder / name for flag, name in case.inputs.items()}
-    model = l2d_jax.fit(cases, reviews, **case.options, **inputs)
-    evaluation = l2d_jax.evaluate(model, cases, reviews, fee=0, **inputs)
-    return {key: estimate["value"] for key, estimate in evaluation["accuracy"].items() if estimate}
+    if "images" in inputs:
+        inputs = {"features": encoded_once(cases, reviews, inputs["images"])}
+    for seed in range(SPLITS):
+        split = with_random_test_split(cases, seed)
+        model = l2d_jax.fit(split, reviews, **case.options, **inputs)
+        evaluation = l2d_jax.evaluate(model, split, reviews, fee=0, **inputs)
+        yield {key: estimate["value"] for key, estimate in evaluation["accuracy"].items() if estimate}
 
 
 def corrected_mean(differences: pd.Series) -> Estimate:
@@ -80,7 +96,7 @@ def corrected_mean(differences: pd.Series) -> Estimate:
 
 
 def measure(case: Case, folder: Path) -> dict[str, str]:
-    splits = pd.DataFrame(accuracies(case, folder, seed) for seed in range(SPLITS))
+    splits = pd.DataFrame(accuracies(case, folder))
     means = splits.mean()
     rival = means.filter(RIVALS).idxmax()
     lead = judged(corrected_mean(splits["team"] - splits[rival]), digits=2)

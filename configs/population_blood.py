@@ -14,8 +14,9 @@ from l2d_jax import base_config
 def get_config() -> ConfigDict:
     config = base_config("population")
     config.embedding.width = 128
-    config.deferral.optimizer.steps = 600
-    config.deferral.optimizer.learning_rate = (1e-3, 3e-3)
+    config.deferral.train_classifier = False  # on validation cases, L2D-Pop lost by it
+    config.deferral.optimizer.steps = 1500
+    config.deferral.optimizer.learning_rate = (3e-4, 2e-3)  # pop_qc needs the lower
     config.method.pop_finetune.adapt_rate = (0.1, 0.3)
     config.method.realizable.alpha = (0.5, 1.0)
     config.tune = (

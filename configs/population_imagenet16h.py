@@ -17,7 +17,6 @@ def get_config() -> ConfigDict:
     config.experts = ("real",)
     config.context_per_class = (4,)  # at most: a person has about three answers a class to draw from
     config.context_draws = 8
-    config.deferral.train_classifier = False
     config.deferral.optimizer.steps = 400
     config.deferral.optimizer.learning_rate = (3e-4, 3e-3)
     for name in ("pop_qi", "pop_qc", "pop_finetune"):

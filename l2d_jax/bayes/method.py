@@ -42,10 +42,10 @@ class Bayes:
         of_reviews = [mask[log.origin][log.reviews.case] for mask in held_out]
         fit = fit_skill(log.cases, log.reviews, experts.count, groups, held_out=of_reviews)
         router = SkillRouter(*fit.model, caution)
-        if experts.context:  # as any method that adapts, it reads an expert from that context alone
-            router = router.for_other_experts(cases, experts)
-        elif experts.assessments is not None:
-            router = router.updated(cases, experts.replace(reviews=reviews.at(slice(0))))
+        if experts.assessments is not None:
+            router = router.updated(
+                cases, KnownExperts(experts.count, reviews.at(slice(0)), experts.assessments)
+            )
         if not learns_answers:
             return router
         answers = fit_answers(log.cases, log.weight, log.reviews, fit.logits)

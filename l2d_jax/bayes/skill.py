@@ -29,6 +29,7 @@ _REFIT_STEPS = 2  # from the whole log's fit, to forget some of its cases
 _FEW_REVIEWS = 2000  # fitted in less time than optimising the program would take
 _BONUS_STEPS = (3, 6, 9)  # not all: a bonus lowers the other logits, and would go on to confirm itself
 _NEWCOMER_VARIANCE = 0.15  # at least: a few experts who are alike do not show that the next one is
+_NEWCOMER_CLASS_VARIANCE = 3.0  # the same for their skill by class, over the number of known experts
 _CASE_VARIANCE = 0.5  # an initial value, like those of `Effects`
 
 
@@ -261,6 +262,17 @@ def _without_class_constant(posterior: Gaussian, prior: Gaussian, linear: Linear
     return Gaussian(linear(mean, 1), linear(posterior.variance, 2)), variance_ratio
 
 
+def _with_bonus_moved(
+    posterior: Gaussian, before: Gaussian, after: Gaussian, variance_ratio: Array
+) -> Gaussian:
+    """Each class's constant makes up for a change of its bonus, as far as the answers have fixed their sum.
+
+    Otherwise a bonus that moves between an expert's two specialities would count twice in one of them.
+    """
+    name, change = "expert_class", (1 - variance_ratio) * (before.mean - after.mean)
+    return Gaussian(posterior.mean | {name: posterior.mean[name].at[..., 0].add(change)}, posterior.variance)
+
+
 def _condition(
     prior: ExpertEffects,
     bonus: Array,
@@ -277,11 +289,14 @@ def _condition(
     count = count * shared.shrinkage
 
     def step(_: int, posterior: ExpertEffects) -> ExpertEffects:
-        offset = shared + _at_cells(bonus_logit(bonus, posterior.speciality), cells)
+        before = bonus_logit(bonus, posterior.speciality)
+        offset = shared + _at_cells(before, cells)
         weights = improve(posterior.weights, prior.weights, linear, offset, correct, count)
         other_logit, variance_ratio = _without_class_constant(weights, prior.weights, linear)
         evidence = bonus_evidence(bonus, shared + other_logit, correct, count, cells, variance_ratio)
-        return ExpertEffects(weights, prior.speciality + evidence)
+        speciality = prior.speciality + evidence
+        after = bonus_logit(bonus, speciality)
+        return ExpertEffects(_with_bonus_moved(weights, before, after, variance_ratio), speciality)
 
     return jax.lax.fori_loop(0, _ADAPT_STEPS, step, prior)
 
@@ -314,8 +329,8 @@ def _fit(
 
     def step(count: Array, number: int, state: Tree) -> Tree:
         posterior, variance, bonus, speciality = state
-        prior, offset = Gaussian(zeros, variance), _at_cells(bonus_logit(bonus, speciality), cells)
-        posterior = improve(posterior, prior, linear, offset, correct, count)
+        prior, before = Gaussian(zeros, variance), bonus_logit(bonus, speciality)
+        posterior = improve(posterior, prior, linear, _at_cells(before, cells), correct, count)
         other_logit, variance_ratio = _without_class_constant(posterior, prior, linear)
         updates_bonus = jnp.isin(number, jnp.array(_BONUS_STEPS))
         bonus = jax.lax.cond(
@@ -326,12 +341,9 @@ def _fit(
         flat = jax.tree.map(lambda weights: weights.reshape(-1, weights.shape[-1]), posterior)
         learn = functools.partial(learn_variance, pseudo_count=hyperprior.pseudo_count)
         variance = jax.tree.map(learn, flat.mean, flat.variance, variance, initial_variance, component)
-        return (
-            posterior,
-            variance,
-            bonus,
-            bonus_evidence(bonus, other_logit, correct, count, cells, variance_ratio),
-        )
+        speciality = bonus_evidence(bonus, other_logit, correct, count, cells, variance_ratio)
+        posterior = _with_bonus_moved(posterior, before, bonus_logit(bonus, speciality), variance_ratio)
+        return posterior, variance, bonus, speciality
 
     def fit(state: Tree, count_and_first_step: tuple[Array, Array]) -> tuple[Tree, Tree]:
         count, first_step = count_and_first_step
@@ -342,6 +354,8 @@ def _fit(
             means = {name: posterior.mean[name] for name in names}
             return Gaussian(means, {name: posterior.variance[name] for name in names})
 
+        by_class = variance["expert_class"].at[0].max(_NEWCOMER_CLASS_VARIANCE / max(experts, 8))
+        variance = variance | {"expert_class": by_class}
         population = Population(cast(Effects, None), part(_SHARED), variance, Gaussian(None, None), bonus)
         typical = _typical_logit(_shared_logit(population, columns, labels), labels, classes, is_real)
         own = ExpertEffects(part(_PER_EXPERT), speciality)

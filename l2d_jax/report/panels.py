@@ -42,7 +42,7 @@ def plot_of(title: str, note: str, rows: Sequence[Sequence[Panel]], share: bool 
                 panel_axes.yaxis.label.set_visible(column == 0 or not share)
         for panel_axes in figure.axes:
             _name_hidden_lines(panel_axes)
-        add_legend(figure)
+        figure.set_figheight(figure.get_figheight() + 0.2 * (add_legend(figure) - 1))
     return Plot(title, note, figure, [panel for row in rows for panel in row])
 
 
