@@ -68,5 +68,5 @@ nav:
   - Results:
       - Real reviewers: real-reviewers.md
       - Limited expert predictions: limited.md
-      - Unseen experts: population.md
+      - Several experts: population.md
       - Speed: speed.md

@@ -12,7 +12,7 @@ from l2d_jax import load_config
 
 def get_config() -> ConfigDict:
     config = load_config("limited_cifar100")
-    config.labels_per_class = (6,)
+    config.target, config.labels_per_class = "answer", (6,)
     config.predictors = ("embedding_fixmatch", "constant_rate")
     config.methods = (
         "softmax",

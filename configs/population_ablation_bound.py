@@ -13,7 +13,7 @@ from l2d_jax import load_config
 def get_config() -> ConfigDict:
     config = load_config("population_blood")
     config.experts = ("variable",)
-    config.methods = ("ifd", "confidence")
+    config.methods = ("ifd", "confidence_best", "plug_in", "confidence")
     config.context_per_class = (2, 15)
     config.method.ifd.alpha = (0.0, 1.0)
     config.routing.threshold = ("fitted", "zero")

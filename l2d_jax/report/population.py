@@ -1,7 +1,6 @@
 """The report of the population study: of unseen experts, or of a fixed panel."""
 
 import functools
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -109,19 +108,13 @@ def _leads(setting: str, rows: pd.DataFrame, group: str, subject: Subject) -> li
     return [Table(f"Experts: {setting}: lead on the best rival", rivals.NOTE, header, body, 2)] * bool(body)
 
 
-def _plotter(name: str, runs: pd.DataFrame, axes: Axes) -> Callable[..., Any]:
-    """An expert at random is no rival to methods that choose."""
-    is_aside = name == _AT_RANDOM and runs["method_name"].nunique() > 1
-    return functools.partial(draw_aside, axes) if is_aside else axes.plot
-
-
 def _against_size(rows: pd.DataFrame) -> Plot:
     style, sizes = styles(rows["method_name"]), sorted(rows["panel_size"].unique())
 
     def draw(runs: pd.DataFrame, score: str, axes: Axes) -> None:
         for name, series in runs[runs[score].notna()].groupby("method_name", sort=False):
             mean = series[score].astype(float).groupby(series["panel_size"]).mean()
-            _plotter(name, runs, axes)(list(mean.index), mean.to_numpy(), **style[name])
+            axes.plot(list(mean.index), mean, **style[name])
         axes.set(xscale="log", xlabel="experts in the panel", ylabel=SCORES[score])
         axes.set_xticks(sizes, list(map(str, sizes)))
         axes.minorticks_off()
@@ -140,7 +133,9 @@ def _curves(rows: pd.DataFrame) -> Plot:
     def draw(runs: pd.DataFrame, axes: Axes) -> None:
         for name, series in runs.groupby("method_name", sort=False):
             curve = np.mean([details["curve"] for details in series["details"]], axis=0)
-            _plotter(name, runs, axes)(np.linspace(0, 1, len(curve)), curve, markevery=10, **style[name])
+            is_aside = name == _AT_RANDOM and runs["method_name"].nunique() > 1  # to methods that choose
+            plot = functools.partial(draw_aside, axes) if is_aside else axes.plot
+            plot(np.linspace(0, 1, len(curve)), curve, markevery=10, **style[name])
         axes.set(xlabel="share of cases deferred", ylabel="team accuracy")
 
     panels = [

@@ -31,10 +31,10 @@ def estimate(differences: pd.DataFrame) -> Estimate:
     of_seeds, of_blocks, value = differences.mean(axis=1), differences.mean(), differences.to_numpy().mean()
     if (seeds := len(differences)) < 2:
         return Estimate(value=value, low=math.nan, high=math.nan)
-    # What differs from one cell to the next is in the seeds' spread already.
+    # What differs from one cell to the next is in both spreads. It counts once, and in full.
     residuals = (differences.sub(of_seeds, axis=0) - of_blocks + value).to_numpy()
     twice = (residuals**2).sum() / ((seeds - 1) * (BLOCKS - 1) * seeds * BLOCKS)
-    errors = np.sqrt([of_seeds.sem() ** 2, max(of_blocks.sem() ** 2 - twice, 0)])
+    errors = np.sqrt([max(of_seeds.sem() ** 2, twice), max(of_blocks.sem() ** 2 - twice, 0)])
     half_width = math.hypot(*special.stdtrit([seeds - 1, BLOCKS - 1], 0.975) * errors)
     return Estimate(value=value, low=value - half_width, high=value + half_width)
 
