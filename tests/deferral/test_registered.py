@@ -69,7 +69,12 @@ def test_a_linear_network_with_the_cores_loss_is_the_built_in_method():
 
 def test_priors_are_offered_to_the_methods_that_read_a_profile():
     register_method("mine", module_of(lambda self, profile: None), lambda correct, observed: None)
-    assert {name for name, method in METHODS.items() if method.reads_priors} == {"bayes", "ifd", "mine"}
+    assert {name for name, method in METHODS.items() if method.reads_priors} == {
+        "bayes",
+        "ifd",
+        "plug_in",
+        "mine",
+    }
     register_method("mine", module_of(lambda self, context_answers: None), lambda labels: None)
     assert not METHODS["mine"].reads_priors
 

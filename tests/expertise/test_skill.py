@@ -51,3 +51,20 @@ def test_differences_within_a_class_are_found_whatever_the_classes_are_called():
 def test_a_reviewer_with_five_answers_borrows_from_the_rest():
     truth = np.tile(np.array([0.95, 0.3, 0.7])[CASES.labels], (5, 1))
     assert abs(fitted_skill(CASES, truth, 5) - truth)[-1].mean() < 0.07
+
+
+def test_an_expert_may_have_two_specialities():
+    cases, random = (
+        clustered_cases(np.random.default_rng(0), 2400, classes=8, width=8),
+        np.random.default_rng(1),
+    )
+    truth = np.full((4, 8), 0.45)
+    truth[np.arange(8) // 2, np.arange(8)] = 0.88
+    right = random.random((4, 2400)) < truth[:, cases.labels]
+    expert, case = np.indices(right.shape).reshape(2, -1)
+    reviews = Reviews(case, expert, np.where(right, cases.labels, (cases.labels + 1) % 8).ravel())
+    logits = skill_logits(*fit_skill(cases, reviews, 4).model, cases, np.arange(4)[None])
+    at_label = special.expit(np.asarray(logits)[np.arange(2400), :, cases.labels])
+    for label in range(8):
+        rows = cases.labels == label
+        np.testing.assert_allclose(at_label[rows].mean(axis=0), right[:, rows].mean(axis=1), atol=0.04)

@@ -64,6 +64,13 @@ def test_the_fixmatch_schedule():
     np.testing.assert_allclose(optimizer.rate(jnp.array([0, 40])), [2, 2 * np.cos(np.pi / 4)], rtol=1e-6)
 
 
+def test_a_schedule_that_drops_three_times_and_then_stays():
+    optimizer = Optimizer(learning_rate=4e-3, schedule="drops", drop_steps=30)
+    np.testing.assert_allclose(
+        optimizer.rate(jnp.array([29, 30, 90, 900])), [4e-3, 8e-4, 3.2e-5, 3.2e-5], 1e-5
+    )
+
+
 @pytest.mark.parametrize(
     "engine", [Engine(), Engine(memory_mb=0.01), Engine(stack_seeds="always"), Engine(loop="python")], ids=str
 )

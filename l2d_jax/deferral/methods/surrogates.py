@@ -45,7 +45,7 @@ class Surrogate(Traits):
         return log_probs, 0.0
 
     @staticmethod
-    def first_bias(accuracy: Array) -> Array:
+    def first_bias(accuracy: Array, /) -> Array:
         """The deferral logit that suits an expert's record. A few answers could not move it there in time."""
         return jnp.zeros_like(accuracy)
 
