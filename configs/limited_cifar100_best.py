@@ -13,6 +13,7 @@ from l2d_jax import load_config
 
 def get_config() -> ConfigDict:
     config = load_config("limited_cifar100")
+    config.target = "answer"
     config.encoder.name = "dinov2_small"
     config.encoder.size = 154
     config.views.source = "features"

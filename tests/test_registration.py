@@ -66,7 +66,7 @@ def test_plain_defaults_become_settings_of_their_type():
     [
         (lambda lables: 0, "'lables' of the expert mine is no input.*The inputs are: labels"),
         (lambda labels, /: 0, "take 'labels' by name"),
-        (lambda labels, roster=1: 0, "cannot be named 'roster'"),
+        (lambda labels, simulator=1: 0, "cannot be named 'simulator'"),
         (lambda labels, function=1: 0, "cannot be named 'function'"),
         ("simulate", "Give a function as the expert mine, not str"),
         (max, "have no names"),

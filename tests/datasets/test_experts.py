@@ -1,9 +1,11 @@
+import functools
+
 import numpy as np
 import pytest
 
 from l2d_jax.datasets.dataset import Dataset
 from l2d_jax.datasets.simulated import draw_strengths, simulate_expert, subclass_similarity
-from l2d_jax.datasets.specialists import Specialists
+from l2d_jax.datasets.specialists import Specialists, draw_roster
 from l2d_jax.errors import L2DError
 from tests.samples import clustered_cases
 
@@ -62,7 +64,8 @@ def test_unknown_experts_are_refused(name):
     ("kind", "speciality", "others"), [("stable", 0.96, 0.78), ("variable", 0.875, 0.45)]
 )
 def test_specialists_have_their_accuracies_and_their_halves(kind, speciality, others):
-    training, unseen = Specialists(dataset(CASES.labels), CASES.features).roster(kind, 0, 8, 4, 1)
+    simulate = functools.partial(Specialists(dataset(CASES.labels), CASES.features).simulate, kind, 0)
+    training, unseen = draw_roster(simulate, 8, 0, 8, 4, 1)
 
     def specialities(cohort):
         right = cohort.answers == CASES.labels

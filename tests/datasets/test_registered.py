@@ -6,6 +6,7 @@ import pytest
 from l2d_jax import L2DError, register_expert
 from l2d_jax.datasets.dataset import Dataset
 from l2d_jax.datasets.registry import EXPERTS
+from l2d_jax.datasets.specialists import draw_roster
 
 LABELS = np.arange(12_000, dtype=np.int32) % 4
 DATA = Dataset("made up", None, LABELS, tuple("abcd"), (8000, 2000, 2000))
@@ -41,7 +42,7 @@ def test_integers_are_the_answers_themselves():
 
 
 def test_a_population_has_its_halves_its_self_assessments_and_no_two_alike():
-    training, unseen = registered(narrow).roster(DATA, None, 0, 4, 2, 1)
+    training, unseen = draw_roster(registered(narrow).simulator(DATA, None, 0), 4, 0, 4, 2, 1)
     specialities = {}
     for role, cohort in {"training": training, **unseen}.items():
         np.testing.assert_allclose(accuracy_by_class(cohort.answers), cohort.self_assessed, atol=0.03)
@@ -50,7 +51,7 @@ def test_a_population_has_its_halves_its_self_assessments_and_no_two_alike():
     assert len(np.unique(np.vstack([training.answers, unseen["id"].answers]), axis=0)) == 6
 
     by_role = registered(lambda labels, role: np.full(len(labels), role != "ood"))
-    training, unseen = by_role.roster(DATA, None, 0, 1, 1, 1)
+    training, unseen = draw_roster(by_role.simulator(DATA, None, 0), 4, 0, 1, 1, 1)
     assert (training.answers == LABELS).all() and (unseen["ood"].answers != LABELS).all()
 
 

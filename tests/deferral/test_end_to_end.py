@@ -36,6 +36,6 @@ def test_each_kind_of_method_learns_from_the_pixels(name):
         BLUE[None].astype("f"), np.ones((1, 64), bool), take(CONTEXT, None) if method.adapts else None
     )
     [fitted] = fit_over_backbones([MethodJob("test", "a", 0, method, training, CASES, panel)], Trainer())
-    prediction, [scores] = jax.device_get(fitted.decide(CASES, CONTEXT))
+    prediction, [scores], _ = jax.device_get(fitted.decide(CASES, CONTEXT))
     assert (prediction == LABELS)[~BLUE].all()
     assert scores[BLUE].mean() > scores[~BLUE].mean()

@@ -29,7 +29,7 @@ def test_twenty_routers_decide_in_two_calls_and_each_gets_its_own_scores(monkeyp
     on_device = [cases.on_device() for cases in splits]
     for router, weight in zip(routers, WEIGHTS, strict=True):
         for cases, resident in zip(splits, on_device, strict=True):
-            prediction, scores = router.decide(resident)
+            prediction, scores, _ = router.decide(resident)
             np.testing.assert_allclose(scores, weight @ cases.features.T + 1, atol=1e-4)
             np.testing.assert_array_equal(prediction, cases.log_probs.argmax(axis=1))
     assert len(calls) == 2 * len(splits)

@@ -34,7 +34,9 @@ def small(name, data_dir, *methods):
 
 def test_blood_has_its_columns_and_counts_its_labels(data_dir, tmp_path):
     methods = "ifd", "pop_qi", "confidence", "softmax"
-    l2d_jax.run(small("population_blood", data_dir, *methods), tmp_path)
+    config = small("population_blood", data_dir, *methods)
+    config.embedding.optimizer.steps = 300  # routing by class needs a classifier that knows the class
+    l2d_jax.run(config, tmp_path)
     rows = pd.read_csv(tmp_path / "results.csv")
     keys = ["experts", "shift", "context_per_class", "seed", "method"]
     assert len(rows) == len(rows.drop_duplicates(keys)) == 2 * 2 * 4
