@@ -156,7 +156,7 @@ def test_the_example_learns_and_its_workdir_notices_another_network(tmp_path):
     config.seeds, config.fine_tuning.each_seed = (0, 1), False
     rows = l2d_jax.run(config, tmp_path / "run")
     assert rows["classifier_accuracy"].min() > 0.6 and rows["system_accuracy"].min() > 0.6
-    assert len({path for path in (tmp_path / "run/checkpoints").glob("*/fine_tuning*")}) == 1
+    assert len(list((tmp_path / "run/checkpoints").glob("*/fine_tuning*"))) == 1
     register_backbone("small", Linen())
     with pytest.raises(L2DError, match="new workdir"):
         l2d_jax.run(config, tmp_path / "run")
