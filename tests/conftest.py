@@ -5,13 +5,13 @@ import logging
 import os
 import socket
 import threading
-from pathlib import Path
 from unittest import mock
 
 import jax
 import pytest
 
 from l2d_jax.backend.allocator import keep_freed_memory
+from l2d_jax.backend.compiling import make_room
 from l2d_jax.datasets.registry import EXPERTS
 from l2d_jax.deferral.methods.registry import METHODS
 from l2d_jax.expertise.predictors.registry import PREDICTORS
@@ -92,11 +92,7 @@ def no_stale_handler():
 
 @pytest.fixture(autouse=True)
 def room_for_programs():
-    """Compiled kernels hold memory maps, and the whole suite's would pass Linux's limit of 65,530."""
-    maps = Path("/proc/self/maps")
-    if maps.exists() and maps.read_bytes().count(b"\n") > 40_000:
-        jax.clear_caches()
-        gc.collect()
+    make_room()
 
 
 @pytest.fixture(autouse=True)

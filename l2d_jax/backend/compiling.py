@@ -1,7 +1,9 @@
-"""Less optimisation for programs that would take longer to compile on a CPU than to run."""
+"""Compiling on a CPU: less optimisation for programs that run briefly, and room for many programs."""
 
 import functools
+import gc
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -11,6 +13,7 @@ from l2d_jax.backend import platform
 # LLVM's levels. A small step compiles about 2 and 3 times as fast, and runs 1.5 and 10 times as long.
 LIGHT, NONE = 1, 0
 _OLDER_EMITTERS = {"xla_cpu_use_fusion_emitters": False}
+_MAPS, _MOST_MAPS = Path("/proc/self/maps"), 40_000
 
 
 @functools.cache
@@ -22,3 +25,10 @@ def jit(function: Callable[..., Any], optimisation: int | None, **options: Any) 
     if jax.__version_info__ < (0, 11):  # which dropped them
         compiler_options |= _OLDER_EMITTERS
     return jax.jit(function, compiler_options=compiler_options, **options)
+
+
+def make_room() -> None:
+    """Each kernel holds memory maps, and a few dozen fits would pass Linux's limit of 65,530 and crash."""
+    if _MAPS.exists() and _MAPS.read_bytes().count(b"\n") > _MOST_MAPS:
+        jax.clear_caches()
+        gc.collect()

@@ -7,6 +7,7 @@ from typing import cast
 
 import numpy as np
 
+from l2d_jax.backend.compiling import make_room
 from l2d_jax.core.arrays import Replaceable, in_groups
 from l2d_jax.core.cases import Cases
 from l2d_jax.core.problem import HeldOut, KnownCases, KnownExperts
@@ -90,6 +91,7 @@ def train_routers(jobs: Sequence[DeferralJob], trainer: Trainer) -> list[Candida
         is_sparse = isinstance(group[0].method, SparseMethod)
         return list(_fit_on_reviews(group) if is_sparse else _fit_on_panels(group, trainer))
 
+    make_room()
     return in_groups(
         jobs, lambda job: (job.method_name, job.pipeline, bool(job.training.backbone.name)), train
     )

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from l2d_jax import notices
+from l2d_jax.backend.compiling import make_room
 from l2d_jax.core.reviews import Reviews
 from l2d_jax.errors import require
 from l2d_jax.evaluation.advice import in_words
@@ -68,6 +69,7 @@ def evaluate(
       target_recall: a class and a share, such as "fraud:0.95".
     """
     require_shares(budget)
+    make_room()
     model, slices = as_model(model), as_names(slices)
     targets = Targets.read(target_error, target_recall, model.classes)
     with notices.collected() as warnings:
