@@ -101,6 +101,7 @@ class Shell:
     def dry_run(self, flags):
         """With stand-ins for the published data sets, so that nothing is downloaded."""
         is_dry = [] if "--dry_run" in flags else ["--dry_run"]
+        flags = [re.sub(r"=DIR/\w+$", f"={self.stand_ins}/imagenet16h", flag) for flag in flags]  # any log
         main(["run", *flags, *is_dry, f"--config.data_dir={self.stand_ins}"])
 
 
