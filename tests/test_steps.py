@@ -120,7 +120,8 @@ def test_a_wrong_argument_is_refused_by_name(embedding, step, changes, message):
 
 def test_a_fixed_panels_router_refuses_other_experts(embedding):
     router = l2d_jax.train_deferral(embedding, X, Y, PANEL, method="confidence")
-    with pytest.raises(l2d_jax.L2DError, match=r"only the experts it trained with\. Use .*ifd"):
+    refusal = r"only the experts it trained with\. Use confidence_best, plug_in, ifd"
+    with pytest.raises(l2d_jax.L2DError, match=refusal):
         router.for_experts(X, Y, PANEL)
 
 

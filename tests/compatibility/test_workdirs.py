@@ -66,11 +66,14 @@ def assert_stored_rows(name, workdir, finished="seed == 0"):
     pd.testing.assert_frame_equal(today[others], stored[others])
     pd.testing.assert_frame_equal(today.query(finished)[scores], stored.query(finished)[scores])
     # Ties between equal experts and L2D-Pop's redrawn contexts are random, and the draws are not stored.
-    # bayes has no checkpoint, so today's model fits it.
-    is_drawn = stored["method"].str.match("pop_|confidence|bayes") & ("population" in name)
+    is_drawn = stored["method"].str.match("pop_|confidence") & ("population" in name)
+    # bayes has no checkpoint, so today's model fits it, and its threshold may pass a few cases more.
+    is_refitted = (stored["method"] == "bayes") & ("population" in name)
     # Rounding on another processor may move a case or two of the hundred across a threshold.
     gaps = (today[scores] - stored[scores]).abs()
-    assert gaps[~is_drawn].max().max() < 0.025 and gaps[~is_drawn].stack().mean() < 0.002
+    rounded = gaps[~is_drawn & ~is_refitted]
+    assert rounded.max().max() < 0.025 and rounded.stack().mean() < 0.002
+    assert (gaps[is_refitted] < [0.1 if score == "coverage" else 0.025 for score in scores]).all(axis=None)
     assert (gaps[is_drawn].filter(["aursac"]) < 0.05).all(axis=None)
     for output in ("report.html", "tables.md", "tables.tex"):
         assert (workdir / output).stat().st_size
