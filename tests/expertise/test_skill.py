@@ -27,15 +27,18 @@ def test_one_weights_posterior_matches_quadrature():
     assert posterior.probability[0] == pytest.approx(density @ special.expit(grid), abs=0.005)
 
 
-def fitted_skill(cases, truth, answers_of_last=800):
+def drawn(truth):
+    return np.random.default_rng(1).random(truth.shape) < truth
+
+
+def fitted_skill(cases, truth, answers_of_last=np.inf):
     """G at each case's label, [expert, case]."""
-    right = np.random.default_rng(1).random(truth.shape) < truth
     expert, case = np.indices(truth.shape).reshape(2, -1)
-    reviews = Reviews(case, expert, np.where(right, cases.labels, (cases.labels + 1) % 3).ravel())
-    reviews = reviews.at((expert < len(truth) - 1) | (case < answers_of_last))
+    answers = np.where(drawn(truth), cases.labels, (cases.labels + 1) % cases.classes)
+    reviews = Reviews(case, expert, answers.ravel()).at((expert < len(truth) - 1) | (case < answers_of_last))
     fitted = fit_skill(cases, reviews, len(truth)).model
     by_class = jax.nn.sigmoid(skill_logits(*fitted, cases, np.arange(len(truth))[None]))
-    return np.asarray(by_class)[np.arange(800), :, cases.labels].T
+    return np.asarray(by_class)[np.arange(len(cases.labels)), :, cases.labels].T
 
 
 def test_differences_within_a_class_are_found_whatever_the_classes_are_called():
@@ -54,17 +57,9 @@ def test_a_reviewer_with_five_answers_borrows_from_the_rest():
 
 
 def test_an_expert_may_have_two_specialities():
-    cases, random = (
-        clustered_cases(np.random.default_rng(0), 2400, classes=8, width=8),
-        np.random.default_rng(1),
-    )
-    truth = np.full((4, 8), 0.45)
-    truth[np.arange(8) // 2, np.arange(8)] = 0.88
-    right = random.random((4, 2400)) < truth[:, cases.labels]
-    expert, case = np.indices(right.shape).reshape(2, -1)
-    reviews = Reviews(case, expert, np.where(right, cases.labels, (cases.labels + 1) % 8).ravel())
-    logits = skill_logits(*fit_skill(cases, reviews, 4).model, cases, np.arange(4)[None])
-    at_label = special.expit(np.asarray(logits)[np.arange(2400), :, cases.labels])
+    cases = clustered_cases(np.random.default_rng(0), 2400, classes=8, width=8)
+    truth = np.where(cases.labels // 2 == np.arange(4)[:, None], 0.88, 0.45)
+    estimate, right = fitted_skill(cases, truth), drawn(truth)
     for label in range(8):
         rows = cases.labels == label
-        np.testing.assert_allclose(at_label[rows].mean(axis=0), right[:, rows].mean(axis=1), atol=0.04)
+        np.testing.assert_allclose(estimate[:, rows].mean(axis=1), right[:, rows].mean(axis=1), atol=0.04)
